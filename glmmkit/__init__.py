@@ -1,0 +1,1 @@
+"""Mixed models by Fisher scoring, EM, Monte Carlo EM and Gibbs sampling."""

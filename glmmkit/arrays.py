@@ -1,0 +1,10 @@
+"""Names for the array types in signatures."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+# Unsigned, because numba guards every signed index against being negative.
+Indices = NDArray[np.uint32]

@@ -1,0 +1,1 @@
+"""Gibbs sampling on a directed graph, built from a formula, BUGS text or Python."""

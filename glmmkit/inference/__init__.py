@@ -1,0 +1,1 @@
+"""What is asked of estimates: tables, tests and predictions."""

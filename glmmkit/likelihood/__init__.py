@@ -1,0 +1,1 @@
+"""Maximum likelihood: Fisher scoring, EM and Monte Carlo EM."""

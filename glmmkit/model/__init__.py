@@ -1,0 +1,1 @@
+"""What a model is: formula, design, families, and the record that estimators return."""

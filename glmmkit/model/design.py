@@ -1,0 +1,71 @@
+"""A model as numbers: all that an estimator sees of the formula and the table.
+
+Matrices hold one column of the design in each *row*, (columns, rows of data), so that loops over
+the data run along memory.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from glmmkit.arrays import Floats, Indices
+from glmmkit.model.families import Family
+
+
+class Columns(NamedTuple):
+    """Linearly independent design columns, also in a basis that is free of their units.
+
+    `matrix = triangle.T @ basis`, where `basis @ basis.T = n I` and `triangle` is upper triangular
+    with a positive diagonal. Coefficients γ on the basis are `triangle @ β`.
+    """
+
+    names: tuple[str, ...]
+    matrix: Floats
+    basis: Floats
+    triangle: Floats
+
+
+class Grouping(NamedTuple):
+    """A grouping factor, with the effects of all the formula's terms on it.
+
+    `blocks` gives the sizes of the sets of correlated effects, in order. Each set has a basis of
+    its own: `effects.triangle` is block diagonal, and the basis is orthogonal within a set only.
+    """
+
+    name: str
+    levels: NDArray[Any]  # labels; every one occurs
+    codes: Indices  # each row's level
+    effects: Columns
+    blocks: tuple[int, ...]
+
+
+class Parameter(NamedTuple):
+    """What a row of the table is an estimate of."""
+
+    name: str
+    kind: str  # fixed, zi, sd, cor, or the name of the family's dispersion
+    term: str | None = None
+    group: str | None = None
+
+
+@dataclass(slots=True)
+class Design:
+    """η = offset + Xβ + Zb with b normal by level; y follows `family`, or is an excess zero with
+    probability expit(zi_offset + X_zi β_zi). Estimators treat it as read-only."""
+
+    family: Family
+    y: Floats
+    size: Floats  # binomial trials or precision weights; otherwise ones
+    frequency: Floats  # how many identical observations a row stands for
+    offset: Floats
+    fixed: Columns
+    groupings: tuple[Grouping, ...]  # in the formula's order
+    zi: Columns | None
+    zi_offset: Floats | None
+    # In table order: fixed, zi; for each grouping its sds, then the correlations within its blocks
+    # (by rows of the lower triangle); last the family's dispersion.
+    parameters: tuple[Parameter, ...]
+    # What engines derive from all but `y`, kept between the fits of a simulation. Designs that
+    # differ only in their response share this dictionary.
+    derived: dict[str, Any] = field(default_factory=dict)
