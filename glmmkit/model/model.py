@@ -1,0 +1,304 @@
+"""`Model`: a formula and a table, laid out once for every estimator."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from itertools import combinations
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from glmmkit.arrays import Ints
+from glmmkit.errors import InputError
+from glmmkit.model import groups as grouping_factors
+from glmmkit.model.coding import INTERCEPT
+from glmmkit.model.design import Design
+from glmmkit.model.expression import Name
+from glmmkit.model.families import Family, find_family
+from glmmkit.model.formula.evaluation import BUILT_IN
+from glmmkit.model.formula.terms import has_dot
+from glmmkit.model.frame import Frame
+from glmmkit.model.layout import Layout, lay_out
+from glmmkit.model.parameters import name_parameters
+from glmmkit.model.predictors import Coded, Coder, total_offset
+from glmmkit.model.response import check_response, drop_weightless, read_response
+from glmmkit.model.source import Source
+from glmmkit.model.specification import Specification, column_roles, specify
+
+# The names under which arrays that are given beside the table join its columns.
+_OPTIONS = _WEIGHTS, _FREQUENCIES, _OFFSET = "weights=", "frequencies=", "offset="
+_NAMES_SHOWN = 8
+
+
+class Term(NamedTuple):
+    """A fixed term, and the positions in `design.fixed` of its columns that are not aliased."""
+
+    name: str
+    variables: tuple[str, ...]
+    columns: tuple[int, ...]
+
+
+class Nesting(NamedTuple):
+    """How two grouping factors lie. If nested, each level of `inner` has one level of `outer`."""
+
+    inner: str
+    outer: str
+    relation: Literal["nested", "crossed"]
+
+
+class Model:
+    """A mixed model in lme4's notation, on a data frame, a dictionary of arrays or a file.
+
+    `weights` are precisions, or a binomial proportion's trials; `frequencies` count repeated rows.
+    These and `offset` are each a column, an expression or an array. `zi` is a one-sided formula for
+    the log-odds of an excess zero. `reference` maps factors to their reference levels, and `event`
+    is the level of a binary response whose probability is modelled.
+    """
+
+    def __init__(
+        self,
+        formula: str,
+        data: Any,
+        family: str | Family = "gaussian",
+        link: str | None = None,
+        *,
+        zi: str | None = None,
+        weights: str | ArrayLike | None = None,
+        frequencies: str | ArrayLike | None = None,
+        offset: str | ArrayLike | None = None,
+        reference: Mapping[str, Any] | None = None,
+        event: Any = None,
+    ) -> None:
+        self.formula = formula
+        self.family = family if isinstance(family, Family) else find_family(family, link)
+        if zi is not None and not self.family.discrete:
+            raise InputError(f"zi needs a family of counts, not {self.family.name}; try poisson")
+        if reference is not None and not isinstance(reference, Mapping):
+            raise InputError("reference maps each factor to a level, as in {'arm': 'placebo'}")
+        source = Source(data)
+        spec, arrays = _specification(formula, zi, source, (weights, frequencies, offset))
+        frame = Frame(source, spec.roles, arrays)
+        self._incomplete = frame.total - frame.n
+        drop_weightless(frame, spec.response, self.family, spec.weights, spec.frequencies)
+        if frame.n < 2:
+            raise InputError(_too_few_rows(frame))
+        self._specification, self._memory = spec, frame.memory
+        self._rows, self._missing = frame.rows, frame.missing
+        self.response_name = spec.response.label
+        self.n_obs, self.n_dropped = frame.n, frame.total - frame.n
+        try:
+            self.design = self._build(frame, reference or {}, event)
+        except MemoryError:
+            raise InputError("the design does not fit in memory; use fewer terms or rows") from None
+
+    def _build(self, frame: Frame, reference: Mapping[str, Any], event: Any) -> Design:
+        spec, family = self._specification, self.family
+        coder = Coder(frame, reference)
+        y, size, frequency, self.event = read_response(
+            frame, spec.response, family, spec.weights, spec.frequencies, event
+        )
+        n = frame.n if frequency is None else frequency.sum()
+        size = coder.ones if size is None else size
+        frequency = coder.ones if frequency is None else frequency
+        check_response(y, size, family, self.response_name, frame.row)
+
+        self._fixed = coder.columns(spec.fixed)
+        self._zi = coder.columns(spec.zi) if spec.zi else None
+        built = [grouping_factors.build_grouping(coder, factor) for factor in spec.random]
+        groupings = tuple([grouping for grouping, _ in built])
+        self._groups = tuple([coding for _, coding in built])
+        coder.check_reference()
+        grouping_factors.check_distinct(groupings)
+        fixed, zi = self._fixed.columns, self._zi.columns if self._zi else None
+        if family.dispersion and not family.discrete and len(fixed.names) >= n:
+            raise InputError(
+                f"{len(fixed.names)} fixed effects fit the {n:.0f} observations exactly and leave "
+                f"nothing to estimate {family.dispersion.name} from; use fewer terms"
+            )
+        if family.name == "gaussian":
+            for grouping in groupings:
+                grouping_factors.check_against_residual(grouping, frequency, n)
+
+        parameters = name_parameters(
+            fixed.names,
+            zi.names if zi else (),
+            tuple([(g.name, g.effects.names, g.blocks) for g in groupings]),
+            family.dispersion.name if family.dispersion else None,
+        )
+        offset = total_offset(frame, spec.offsets)
+        zi_offset = total_offset(frame, spec.zi.offsets) if spec.zi else None
+        return Design(
+            family, y, size, frequency, offset, fixed, groupings, zi, zi_offset, parameters
+        )
+
+    def __repr__(self) -> str:
+        return f"<Model {self.formula!r}, {self.family.name}, {self.n_obs} rows>"
+
+    @property
+    def rows(self) -> Ints:
+        """The positions in the table of the rows that are fitted."""
+        return np.arange(self.n_obs) if self._rows is None else self._rows
+
+    @property
+    def aliased(self) -> tuple[str, ...]:
+        """The columns that were dropped because the earlier ones span them."""
+        inflated = self._zi.aliased if self._zi else ()
+        return self._fixed.aliased + tuple(f"zi~{name}" for name in inflated)
+
+    @property
+    def levels(self) -> dict[str, tuple[str, ...]]:
+        """The levels of each factor among the predictors, its reference first."""
+        codings = [coded.coding for coded in (self._fixed, self._zi) if coded]
+        return {
+            variable.label: shape
+            for coding in codings + [coding for group in self._groups for coding in group.codings]
+            for variable, shape in zip(coding.predictor.variables, coding.shapes, strict=True)
+            if isinstance(shape, tuple)
+        }
+
+    @property
+    def reference_levels(self) -> dict[str, str]:
+        return {name: levels[0] for name, levels in self.levels.items()}
+
+    @cached_property
+    def terms(self) -> tuple[Term, ...]:
+        coding, aliasing = self._fixed.coding, self._fixed.aliasing
+        kept = np.delete(np.arange(len(coding.names)), aliasing.positions if aliasing else [])
+        terms = [Term(INTERCEPT, (), (0,))] if coding.predictor.intercept else []
+        for name, parts, start, stop in coding.terms:
+            variables = tuple(coding.predictor.variables[part[0]].label for part in parts)
+            terms.append(Term(name, variables, tuple(range(*kept.searchsorted([start, stop])))))
+        return tuple(terms)
+
+    @cached_property
+    def nesting(self) -> tuple[Nesting, ...]:
+        """For each pair of grouping factors, what the data show: ids that recur are crossed."""
+        by_size = sorted(self.design.groupings, key=lambda grouping: -len(grouping.levels))
+        return tuple(
+            Nesting(a.name, b.name, "nested" if grouping_factors.is_nested(a, b) else "crossed")
+            for a, b in combinations(by_size, 2)
+        )
+
+    @property
+    def notes(self) -> list[str]:
+        """What was left out, in sentences."""
+        notes = []
+        if self._incomplete:
+            counts = _listed([f"{name}: {count:,}" for name, count in self._missing.items()])
+            notes.append(f"Dropped {_rows(self._incomplete)} with missing values ({counts}).")
+        if weightless := self.n_dropped - self._incomplete:
+            notes.append(f"Dropped {_rows(weightless)} with a weight, frequency or trials of zero.")
+        return notes + _aliasing_notes(self._fixed, "") + _aliasing_notes(self._zi, "zi~")
+
+    def with_response(self, y: ArrayLike) -> "Model":
+        """The same model for another response: one number for each fitted row, and for a binomial
+        model the count of events. All else is shared, not copied."""
+        try:
+            values = np.array(y, dtype=float)
+        except (TypeError, ValueError):
+            raise InputError("the new response must be an array of numbers") from None
+        if values.shape != (self.n_obs,):
+            raise InputError(
+                f"the new response has shape {values.shape}; "
+                f"give one number for each of the {self.n_obs} fitted rows"
+            )
+        if np.count_nonzero(finite := np.isfinite(values)) < self.n_obs:
+            position = int(np.argmin(finite))
+            raise InputError(f"the new response is {values[position]} in {_element(position)}")
+        old = self.design
+        check_response(values, old.size, self.family, self.response_name, _element)
+        model = object.__new__(type(self))
+        model.__dict__ = self.__dict__.copy()
+        model.design = Design(
+            old.family,
+            values,
+            old.size,
+            old.frequency,
+            old.offset,
+            old.fixed,
+            old.groupings,
+            old.zi,
+            old.zi_offset,
+            old.parameters,
+            old.derived,
+        )
+        return model
+
+    def layout(
+        self, new_data: Any, groups: bool = True, *, offset: ArrayLike | None = None
+    ) -> Layout:
+        """The design's columns for `new_data`, with the fitted levels and transforms.
+
+        Without `groups`, the columns of the random terms are neither needed nor laid out.
+        `offset` is for a model whose offset was given as an array.
+        """
+        spec = self._specification
+        used = [*spec.fixed.variables, *spec.offsets]
+        used += [*spec.zi.variables, *spec.zi.offsets] if spec.zi else []
+        roles = column_roles(used, spec.random if groups else ())
+        if (roles.pop(_OFFSET, None) is None) != (offset is None):
+            raise InputError(
+                "the model's offset was an array; give the new rows' offset too"
+                if offset is None
+                else "the model was given no array as its offset; put offsets in the new data"
+            )
+        arrays = {} if offset is None else {_OFFSET: offset}
+        frame = Frame(Source(new_data), roles, arrays, self._memory)
+        return lay_out(frame, self._fixed, spec.offsets, self._zi, self._groups if groups else ())
+
+
+def _specification(
+    formula: str, zi: str | None, source: Source, given: tuple[Any, ...]
+) -> tuple[Specification, dict[str, Any]]:
+    """The cached reading of a model's text, and the arrays that were given beside the table."""
+    if not isinstance(formula, str) or not isinstance(zi, str | None):
+        raise InputError("a formula is text, such as 'y ~ x + (1 | group)', or '~ 1' for zi")
+    options: list[Name | str | None] = []
+    arrays = {}
+    for name, option in zip(_OPTIONS, given, strict=True):
+        if option is None or isinstance(option, str):
+            options.append(Name(option) if option is not None and option in source else option)
+        else:
+            options.append(Name(name))
+            arrays[name] = option
+    dotted = has_dot(formula) or (zi is not None and has_dot(zi))
+    spec = specify(formula, zi, tuple(source.names) if dotted else (), tuple(options))
+    for name in spec.removed:  # a misspelt `. - id` would leave id in
+        if name not in source and name not in BUILT_IN:
+            source.column(name)
+    return spec, arrays
+
+
+def _too_few_rows(frame: Frame) -> str:
+    if frame.n == frame.total:
+        return f"the data have {_rows(frame.total)}; a model needs at least two"
+    cause = "the others have no weight"
+    if frame.missing:
+        name, count = max(frame.missing.items(), key=lambda item: item[1])
+        cause = f"{name!r} is missing in {count:,}"
+    return f"{frame.n} of the {_rows(frame.total)} can be used, and a model needs two: {cause}"
+
+
+def _aliasing_notes(coded: Coded | None, prefix: str) -> list[str]:
+    if coded is None or coded.aliasing is None:
+        return []
+    reasons: dict[str, list[str]] = {}
+    for name, size in zip(coded.aliased, coded.aliasing.sizes, strict=True):
+        reason = "a linear combination of earlier columns" if size else "an empty cell, or all zero"
+        reasons.setdefault(reason, []).append(prefix + name)
+    return [
+        f"Dropped as not estimable ({why}): {_listed(names)}." for why, names in reasons.items()
+    ]
+
+
+def _listed(names: list[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+
+
+def _rows(count: int) -> str:
+    return f"{count:,} row{'s' * (count != 1)}"
+
+
+def _element(position: int) -> str:
+    return f"element {position}"

@@ -1,0 +1,142 @@
+"""The user's table, seen as named columns of numbers or labels."""
+
+from collections.abc import Mapping
+from typing import Any
+from unicodedata import normalize
+
+import numpy as np
+import pandas as pd
+
+from glmmkit.data.table import read_table
+from glmmkit.errors import InputError, suggestion
+from glmmkit.model.factors import (
+    Factor,
+    level_label,
+    logical,
+    relabelled,
+    text_factor,
+)
+from glmmkit.model.formula.values import Column
+
+_DAY = np.timedelta64(1, "D")
+_NUMBERS = {"floating", "mixed-integer-float", "decimal", "empty"}
+
+
+def _labels(values: Any) -> list[str]:
+    found: list[Any] = np.asarray(values, dtype=object).tolist()
+    try:
+        "".join(found)
+    except TypeError:
+        return list(map(level_label, found))
+    return found
+
+
+def _from_objects(values: Any, name: str) -> Column:
+    """Text, or one of pandas' types with their own missing value."""
+    try:
+        codes, distinct = pd.factorize(values)
+    except TypeError:
+        raise InputError(f"column {name!r} holds lists or the like; give one value a row") from None
+    kind = pd.api.types.infer_dtype(distinct) if len(distinct) else "empty"
+    if kind == "string":
+        return text_factor(codes, _labels(distinct))
+    if kind == "boolean":
+        return logical(np.asarray(distinct, dtype=bool)[codes], codes < 0)
+    if kind in ("date", "datetime", "datetime64"):
+        distinct = as_column(pd.to_datetime(distinct, utc=True).tz_localize(None).to_numpy(), name)
+    elif kind not in _NUMBERS and (kind != "integer" or max(map(abs, distinct)) > 2**53):
+        merged = relabelled(Factor(codes, distinct), _labels(distinct))  # long ids keep each digit
+        return text_factor(merged.codes, merged.labels)
+    return np.append(np.asarray(distinct, dtype=float), np.nan)[codes]
+
+
+def as_column(values: Any, name: str) -> Column:
+    """Numbers (integers stay integers; dates become days since 1970, as in R), or a factor."""
+    if type(values) is not np.ndarray:
+        if isinstance(values, pd.Series | pd.Index):
+            values = values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
+        if isinstance(values, pd.Categorical):
+            labels = _labels(values.categories)
+            factor = Factor(values.codes, np.array(labels, dtype=object))
+            if values.categories.dtype.kind == "b":
+                return factor._replace(kind="logical")
+            return factor if len(set(labels)) == len(labels) else relabelled(factor, labels)
+        if isinstance(values, pd.arrays.StringArray):
+            return _from_objects(np.asarray(values), name)
+        if isinstance(values, pd.api.extensions.ExtensionArray):
+            if values.dtype.kind == "f":
+                return values.to_numpy(dtype=float, na_value=np.nan)
+            if values.dtype.kind != "m":
+                return _from_objects(values, name)
+        if isinstance(values, np.ma.MaskedArray):
+            values = values.tolist()
+        values = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
+    kind = values.dtype.kind
+    if values.ndim != 1 or kind not in "fiubMmOUST":
+        raise InputError(f"{name!r} must be one column of real numbers or labels")
+    if kind == "f":
+        return np.asarray(values, dtype=float)
+    if kind == "i" or (kind == "u" and values.itemsize < 8):
+        return np.asarray(values, dtype=np.int64)
+    if kind == "b":
+        return logical(values)
+    if kind in "Mm":
+        return np.asarray((values - np.datetime64(0, "D") if kind == "M" else values) / _DAY)
+    return _from_objects(
+        (values.astype(str) if kind == "S" else values).astype(object, copy=False), name
+    )
+
+
+def length(column: Column) -> int:
+    return len(column.codes if isinstance(column, Factor) else column)
+
+
+class Source:
+    """A data frame or a dictionary of arrays. Anything else is read into a frame first."""
+
+    def __init__(self, data: Any) -> None:
+        self.data = data if isinstance(data, pd.DataFrame | Mapping) else read_table(data)
+        self.index: pd.Index | None = None
+        if isinstance(self.data, pd.DataFrame):
+            self.index = self.data.index
+
+    @property
+    def names(self) -> list[str]:
+        return [str(name) for name in self.data]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.data
+
+    def row(self, position: int) -> str:
+        """A row as its user knows it: by the frame's index, else counted from 1."""
+        return f"row {position + 1 if self.index is None else self.index[position]}"
+
+    def column(self, name: str) -> Column:
+        key = name if name in self.data else self._alike(name)
+        if self.index is None:
+            return as_column(self.data[key], name)
+        position = self.data.columns.get_loc(key)
+        if not isinstance(position, int):
+            raise InputError(f"the data have several columns called {name!r}; rename all but one")
+        # Building a Series takes as long as the rest of a small model, so go round it if we can.
+        if (direct := getattr(self.data, "_get_column_array", None)) is not None:
+            return as_column(direct(position), name)
+        return as_column(self.data[key], name)
+
+    def _alike(self, name: str) -> Any:
+        """The one column whose name differs only in the width or composition of its characters."""
+        wanted = normalize("NFKC", name)
+        alike = [key for key in self.data if normalize("NFKC", str(key)) == wanted]
+        if len(alike) == 1:
+            return alike[0]
+        longer = [key for key in self.names if key.startswith(name) and not key.isidentifier()]
+        if longer and longer[0][len(name)] not in "._":
+            raise InputError(f"the data have no column {name!r}; did you mean `{longer[0]}`?")
+        raise InputError(f"the data have no column {name!r}; {suggestion(name, self.names)}")
+
+    def beside(self, values: Any, name: str) -> Column:
+        """An array that was given beside the table, to be matched with it row by row."""
+        indexed = isinstance(values, pd.Series) and self.index is not None
+        if indexed and not values.index.equals(self.index):
+            raise InputError(f"{name} has another index than the data; make it a column")
+        return as_column(values, name)

@@ -1,0 +1,106 @@
+"""All that a model says before it meets the data, worked out once for each wording."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+
+from glmmkit.errors import InputError
+from glmmkit.model.expression import Call, Expression, Name
+from glmmkit.model.formula.grammar import column_names, parse
+from glmmkit.model.formula.terms import (
+    Formula,
+    Predictor,
+    RandomFactor,
+    Variable,
+    is_call,
+    read_formula,
+    variable,
+)
+
+_LABELLING = ("factor", "as.factor", "as.character", "relevel")
+
+
+@dataclass(frozen=True, eq=False)
+class Specification:
+    response: Variable
+    fixed: Predictor
+    random: tuple[RandomFactor, ...]
+    zi: Predictor | None
+    weights: Variable | None
+    frequencies: Variable | None
+    offsets: tuple[Variable, ...]  # the formula's, then the option's
+    roles: dict[str, str]  # each column that is read, and as what: see `check_labels`
+    removed: tuple[str, ...]  # columns that are named only to be left out
+
+
+def _roles(tree: Expression, role: str) -> Iterable[tuple[str, str]]:
+    if isinstance(tree, Name):
+        yield tree.name, role
+    elif isinstance(tree, Call):
+        inner = "factor" if is_call(tree, *_LABELLING) and role != "group" else role
+        for child in [*tree.arguments, *(value for _, value in tree.keywords)]:
+            yield from _roles(child, inner)
+
+
+def column_roles(
+    predictors: Iterable[Variable], random: tuple[RandomFactor, ...]
+) -> dict[str, str]:
+    """The columns that these read. One that is used in two ways takes the stricter role."""
+    groups = [(part, "group") for factor in random for part in factor.parts]
+    effects = [v for factor in random for term in factor.terms for v in term.effects.variables]
+    roles: dict[str, str] = {}
+    for used, role in [(v, "predictor") for v in (*predictors, *effects)] + groups:
+        for name, found in _roles(used.tree, role):
+            if name not in roles or found == "predictor":
+                roles[name] = found
+    return roles
+
+
+def _zero_inflation(text: str, columns: tuple[str, ...], response: Variable) -> Predictor:
+    taken = column_names(response.tree)
+    try:
+        formula: Formula = read_formula(text, tuple(name for name in columns if name not in taken))
+    except InputError as error:
+        raise InputError(f"in zi: {error}") from None
+    if formula.response:
+        raise InputError(f"zi has the response {formula.response.label}; write it as '~ terms'")
+    if formula.random:
+        text = formula.random[0].terms[0].text
+        raise InputError(f"zi takes fixed effects and offsets only; remove {text} from it")
+    if not formula.fixed.intercept and not formula.fixed.terms and not formula.fixed.offsets:
+        raise InputError("zi has no terms; write '1' for one probability, or leave zi out")
+    return formula.fixed
+
+
+@lru_cache(maxsize=256)
+def specify(
+    text: str,
+    zi_text: str | None,
+    columns: tuple[str, ...],
+    options: tuple[Name | str | None, ...],
+) -> Specification:
+    """`options` are the weights, frequencies and offset, each a column or an expression.
+    `columns` are the table's, and are needed only if a formula has a '.'."""
+    weights, frequencies, offset = given = [
+        None if option is None else variable(parse(option) if isinstance(option, str) else option)
+        for option in options
+    ]
+    extras = [option for option in given if option]
+    taken = {name for option in extras for name in column_names(option.tree)}
+    columns = tuple(name for name in columns if name not in taken)
+    formula = read_formula(text, columns)
+    response, fixed = formula.response, formula.fixed
+    if response is None:
+        raise InputError("the formula has no response; write it as response ~ terms")
+    zi = None if zi_text is None else _zero_inflation(zi_text, columns, response)
+    parts = [fixed, zi] if zi else [fixed]
+    used = [v for part in parts for v in (*part.variables, *part.offsets)]
+    roles = dict(_roles(response.tree, "response"))
+    for name, role in column_roles(used + extras, formula.random).items():
+        roles.setdefault(name, role)
+    parts += [term.effects for factor in formula.random for term in factor.terms]
+    removed = tuple(name for part in parts for v in part.removed for name in column_names(v.tree))
+    offsets = (*fixed.offsets, offset) if offset else fixed.offsets
+    return Specification(
+        response, fixed, formula.random, zi, weights, frequencies, offsets, roles, removed
+    )
