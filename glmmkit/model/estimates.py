@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from glmmkit.arrays import Floats
+from glmmkit.arrays import Bools, Floats
 
 Value = TypeVar("Value")
 
@@ -38,7 +38,8 @@ class Effects(NamedTuple):
     """Predicted random effects of one grouping, each array (levels, effects)."""
 
     estimate: Floats
-    se: Floats
+    se: Floats  # of the prediction error, so including the uncertainty in the fixed effects
+    conditional_sd: Floats | None = None  # given all the parameters, as lme4 reports it
 
 
 @dataclass(slots=True)
@@ -61,6 +62,10 @@ class Estimates:
     # Columns of the table that the method computes itself: mc_error, rhat, ess, quantiles, or its
     # own lower, upper and p. Where one of those three is NaN, the usual Wald value is shown.
     columns: dict[str, Floats] = field(default_factory=dict)
+    # Of a fit whose likelihood is greatest at infinity: which coefficients that leaves unbounded
+    # (`coefficients` holds large finite stand-ins), and which rows are then fitted perfectly.
+    unbounded: Bools | None = None
+    perfect_rows: Bools | None = None
     draws: Floats | None = None  # (chains, draws, parameters)
     priors: dict[str, str] = field(default_factory=dict)  # by parameter name, in words
     samplers: list[tuple[str, str, str]] = field(default_factory=list)  # nodes, sampler, why

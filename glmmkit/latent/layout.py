@@ -1,0 +1,128 @@
+"""Where each random effect lives, in the vector u and in the factor of its precision.
+
+Every row of the data touches Q effects, z_i, taken from all the groupings, with the grouping of
+most levels first. Their covariance Ψ = ΛΛ' is block diagonal, and b = Λu with u standard normal.
+Given weights W on the rows, u has precision H = I + Λ'Z'WZΛ. Rows that share all their levels form
+a *cell*, and add to the same entries of H.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from glmmkit.arrays import Floats, Indices, Ints
+from glmmkit.model.design import Design
+from glmmkit.numerics import cholesky
+from glmmkit.numerics.cholesky import Pattern
+from glmmkit.numerics.jit import inline
+
+
+class Layout(NamedTuple):
+    pattern: Pattern
+    z: Floats  # (Q, rows), on the unit-free basis
+    codes: Indices  # (groupings, rows)
+    cell: Indices  # (rows,)
+    slots: Indices  # (pairs of effects, cells): where a cell adds to H
+    cell_of: Indices  # for each element of u, one of the cells that it touches
+    first: Ints  # effect a has u[first[a]:first[a + 1]], one element for each level
+    grouping: Ints  # (Q,): each effect's row of `codes`
+    entries: Ints  # (parameters, 2): the free entries (a, b) of Ψ, by rows of its lower triangle
+    blocks: Ints  # the sizes of Ψ's blocks
+    order: Ints  # each grouping's place in `Design.groupings`
+
+
+@inline
+def pair(a: int, b: int) -> int:
+    """The place of entry (a, b) of a symmetric matrix stored by rows of its lower triangle."""
+    high, low = max(a, b), min(a, b)
+    return high * (high + 1) // 2 + low
+
+
+def layout_of(design: Design) -> Layout:
+    if "layout" not in design.derived:
+        design.derived["layout"] = _lay_out(design)
+    return design.derived["layout"]
+
+
+def _lay_out(design: Design) -> Layout:
+    rows = len(design.y)
+    order = sorted(range(len(design.groupings)), key=lambda g: -len(design.groupings[g].levels))
+    groupings = [design.groupings[g] for g in order]
+    owner = [g for g, grouping in enumerate(groupings) for _ in grouping.effects.names]
+    blocks = [size for grouping in groupings for size in grouping.blocks]
+    first, entries, start = [0], [], 0
+    for g in owner:
+        first.append(first[-1] + len(groupings[g].levels))
+    for size in blocks:
+        entries += [(start + a, start + b) for a in range(size) for b in range(a + 1)]
+        start += size
+
+    if len(groupings) == 1:
+        z, codes = groupings[0].effects.basis, groupings[0].codes[None]
+        cell = codes[0]
+        touched = np.arange(first[-1], dtype=np.uint32).reshape(len(owner), -1)
+    else:
+        z = np.concatenate([np.empty((0, rows)), *(g.effects.basis for g in groupings)])
+        codes = np.array([g.codes for g in groupings], np.uint32).reshape(-1, rows)
+        cell, example_rows = _cells(codes)
+        touched = codes[:, example_rows][owner] + np.array(first[:-1], np.uint32)[:, None]
+    cell_of = np.empty(first[-1], np.uint32)
+    cell_of[touched] = np.arange(touched.shape[1], dtype=np.uint32)
+
+    later = touched.take([a for a in range(len(owner)) for _ in range(a + 1)], axis=0)
+    earlier = touched.take([b for a in range(len(owner)) for b in range(a + 1)], axis=0)
+    pattern = cholesky.analyse(first[-1], later, earlier)
+    return Layout(
+        pattern,
+        z,
+        codes,
+        cell,
+        cholesky.locate(pattern, later, earlier),
+        cell_of,
+        np.array(first, np.int64),
+        np.array(owner, np.int64),
+        np.array(entries, np.int64).reshape(-1, 2),
+        np.array(blocks, np.int64),
+        np.array(order, np.int64),
+    )
+
+
+def _cells(codes: Indices) -> tuple[Indices, Ints]:
+    """Each row's cell, and one row of each cell."""
+    rows = codes.shape[1]
+    cell = codes[0].astype(np.int64) if len(codes) else np.zeros(rows, np.int64)
+    for coarser in codes[1:]:
+        if not _determines(cell, coarser):
+            cell = pd.factorize(cell * (int(coarser.max()) + 1) + coarser)[0]
+    example_rows = np.empty(cell.max() + 1, np.int64)
+    example_rows[cell] = np.arange(rows)
+    return cell.astype(np.uint32), example_rows
+
+
+def _determines(finer: Ints | Indices, coarser: Indices) -> bool:
+    parent = np.empty(finer.max() + 1, np.uint32)
+    parent[finer] = coarser
+    return bool((parent[finer] == coarser).all())
+
+
+def is_nested(layout: Layout) -> bool:
+    """Whether each grouping lies within the next, so that the effects form a forest."""
+    return all(map(_determines, layout.codes[:-1], layout.codes[1:]))
+
+
+def positions(layout: Layout) -> Ints:
+    """(Q, rows): the element of u that each row takes for each effect."""
+    return layout.codes[layout.grouping] + layout.first[:-1, None]
+
+
+def unpack(layout: Layout, entries: Floats) -> Floats:
+    """The symmetric (Q, Q) matrix with these free entries."""
+    matrix = np.zeros((len(layout.z), len(layout.z)))
+    rows, columns = layout.entries.T
+    matrix[rows, columns] = matrix[columns, rows] = entries
+    return matrix
+
+
+def identity_entries(layout: Layout) -> Floats:
+    return (layout.entries[:, 0] == layout.entries[:, 1]).astype(float)

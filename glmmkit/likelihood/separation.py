@@ -1,0 +1,44 @@
+"""Coefficients whose likelihood is greatest at infinity (Albert and Anderson 1984).
+
+Scoring follows such a direction until some rows are fitted perfectly and have no slope or curvature
+left. The directions that the other rows do not see are then unbounded.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from glmmkit.arrays import Bools, Floats
+from glmmkit.latent.mode import Latent
+from glmmkit.likelihood.laplace import FIRST, SECOND
+
+_SATURATED = 1e-6
+
+
+class Runaway(NamedTuple):
+    """Rows of `unbounded` and of `bounded` together are an orthonormal basis for (γ, γ_zi)."""
+
+    unbounded: Floats
+    bounded: Floats
+    perfect_rows: Bools | None  # None if only the zero inflation is unbounded
+
+
+def find_runaway(latent: Latent) -> Runaway | None:
+    slopes, (x, bounds, *_) = latent.mode.slopes, latent.predictors
+    basis, is_unbounded, perfect = None, np.zeros(bounds[2], bool), None
+    for channel in (0, 1):
+        these = slice(bounds[channel], bounds[channel + 1])
+        if these.start == these.stop:
+            continue
+        left = np.abs(slopes[FIRST[channel]]) + np.abs(slopes[SECOND[channel][channel]])
+        if left.min() >= _SATURATED:
+            continue
+        others = x[these][:, left >= _SATURATED]
+        values, vectors = np.linalg.eigh(others @ others.T / x.shape[1])
+        basis = np.eye(bounds[2]) if basis is None else basis
+        basis[these, these], is_unbounded[these] = vectors.T, values < 1e-13
+        if channel == 0 and is_unbounded.any():
+            perfect = np.abs(vectors.T[is_unbounded[these]] @ x[these]).max(axis=0) > 1e-6
+    if basis is None or not is_unbounded.any():
+        return None
+    return Runaway(basis[is_unbounded], basis[~is_unbounded], perfect)
