@@ -13,10 +13,9 @@ from glmmkit.errors import InputError
 from glmmkit.model.factors import Factor
 from glmmkit.model.formula.terms import Predictor
 from glmmkit.model.formula.values import Column
+from glmmkit.model.limits import MAX_COLUMNS, check_size
 
 INTERCEPT = "(Intercept)"
-MAX_COLUMNS = 5_000
-MAX_CELLS = 1_000_000_000
 
 # What coding needs to know of a variable: a factor's labels, or a numeric one's count of columns.
 Shape = tuple[str, ...] | int
@@ -85,14 +84,6 @@ def code(predictor: Predictor, shapes: tuple[Shape, ...]) -> Coding:
         names += [":".join(reversed(cell)) for cell in product(*reversed(labels))]
         terms.append(CodedTerm(name, parts, start, stop))
     return Coding(predictor, shapes, tuple(terms), tuple(names))
-
-
-def check_size(columns: int, rows: int) -> None:
-    if columns * rows > MAX_CELLS:
-        raise InputError(
-            f"the design would have {rows:,} rows by {columns:,} columns, over the limit of "
-            f"{MAX_CELLS:,} cells; use fewer terms, or frequencies for repeated rows"
-        )
 
 
 def _write_term(term: CodedTerm, values: Sequence[Column], out: Floats) -> None:

@@ -1,7 +1,9 @@
 """Categorical values: their codes, the order of their levels, and their labels."""
 
+import math
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -52,20 +54,23 @@ def logical(truth: Bools, missing: Bools | None = None) -> Factor:
     return Factor(codes, _TRUTH_LEVELS, "logical")
 
 
+def _sort_keys(labels: list[str]) -> list[Any]:
+    with suppress(ValueError):
+        numbers = list(map(float, labels))
+        if math.isfinite(sum(numbers)):
+            return numbers
+    # One pass of the pattern over all the labels is far quicker than a pass over each.
+    pieces = _WHOLE_PART.split("\0".join(labels).casefold())
+    pieces[1::2] = [digits.zfill(20) for digits in pieces[1::2]]
+    keys = "".join(pieces).split("\0")
+    if len(keys) > len(labels):
+        raise InputError("a label holds a NUL character; check how the data were read")
+    return keys
+
+
 def natural_order(labels: list[str]) -> list[int]:
     """The positions that sort labels as people do: V2 before V10, and case aside."""
-    keys: list[Any]
-    try:
-        keys = list(map(float, labels))
-    except ValueError:
-        # One pass of the pattern over all the labels is far quicker than a pass over each.
-        pieces = _WHOLE_PART.split("\0".join(labels).casefold())
-        pieces[1::2] = [digits.zfill(20) for digits in pieces[1::2]]
-        keys = "".join(pieces).split("\0")
-        if len(keys) != len(labels):
-            raise InputError(
-                "a label holds a NUL character; check how the data were read"
-            ) from None
+    keys = _sort_keys(labels)
     if len(set(keys)) < len(keys):  # 01 and 1: the order of the rows must not decide
         keys = list(zip(keys, labels, strict=True))
     return sorted(range(len(keys)), key=keys.__getitem__)
@@ -121,8 +126,9 @@ def _rank(values: Ints, table: Indices, codes: Indices, distinct: Ints) -> int:
     """Rank integers through a table of their range, and count them; -1 if it is too small."""
     least = most = values[0]
     for i in range(len(values)):
-        least, most = min(least, values[i]), max(most, values[i])
-    if not 0 <= most - least < len(table):
+        least = values[i] if values[i] < least else least
+        most = values[i] if values[i] > most else most
+    if np.uint64(most) - np.uint64(least) >= np.uint64(len(table)):  # a signed range may overflow
         return -1
     for place in range(most - least + 1):
         table[place] = 0
@@ -156,8 +162,12 @@ def number_factor(values: NDArray[Any]) -> Factor:
     if values.dtype.kind == "i":
         ranks, distinct = rank_integers(values)
         return Factor(ranks.view(np.int32), distinct)
+    with np.errstate(invalid="ignore"):
+        whole = values.astype(np.int64)
+    if (exact := whole == values).all():
+        return number_factor(whole)
     codes, levels = pd.factorize(values, sort=True)
-    if np.all((levels == np.rint(levels)) & (np.abs(levels) < 2.0**63)):
+    if (exact | (codes < 0)).all():
         return Factor(codes, levels.astype(np.int64))
     return relabelled(Factor(codes, levels), labels_of(levels))
 
@@ -165,4 +175,5 @@ def number_factor(values: NDArray[Any]) -> Factor:
 def without_unused(factor: Factor) -> Factor:
     """Drop the levels that do not occur, from a factor with no missing values."""
     codes, used = rank_integers(factor.codes)
-    return Factor(codes.view(np.int32), factor.levels[used], factor.kind)
+    levels = factor.levels if len(used) == len(factor.levels) else factor.levels[used]
+    return Factor(codes.view(np.int32), levels, factor.kind)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from glmmkit.arrays import Floats, Indices, Ints
 from glmmkit.errors import InputError
-from glmmkit.model.coding import Coding, check_size
+from glmmkit.model.coding import Coding
 from glmmkit.model.design import Columns, Grouping
 from glmmkit.model.factors import (
     Factor,
@@ -20,10 +20,9 @@ from glmmkit.model.factors import (
 from glmmkit.model.formula.terms import RandomFactor, RandomTerm
 from glmmkit.model.formula.values import as_factor
 from glmmkit.model.frame import Frame
-from glmmkit.model.predictors import Coder
+from glmmkit.model.limits import MAX_EFFECTS, check_size
+from glmmkit.model.predictors import Coded, Coder
 from glmmkit.numerics.orthogonal import orthogonalise
-
-MAX_EFFECTS = 100
 
 
 class GroupCoding(NamedTuple):
@@ -79,8 +78,8 @@ def _levels(frame: Frame, factor: RandomFactor) -> tuple[Indices, NDArray[Any], 
     return codes, labels, GroupCoding(factor, tuple(p.levels for p in parts), tuple(all_cells), ())
 
 
-def _term_effects(coder: Coder, term: RandomTerm) -> tuple[Coding, Columns, tuple[int, ...]]:
-    coded = coder.columns(term.effects)
+def _term_effects(term: RandomTerm, coded: Coded) -> tuple[Columns, tuple[int, ...]]:
+    """A term's effects, and the sizes of its blocks."""
     if coded.aliasing:
         raise InputError(
             f"in {term.text} the effect {coded.aliased[0]} is zero or a combination of the "
@@ -88,10 +87,10 @@ def _term_effects(coder: Coder, term: RandomTerm) -> tuple[Coding, Columns, tupl
         )
     names, matrix, _, _ = columns = coded.columns
     if term.correlated or len(names) == 1:
-        return coded.coding, columns, (len(names),)
+        return columns, (len(names),)
     sizes = np.sqrt(np.square(columns.triangle).sum(axis=0))
     alone = Columns(names, matrix, matrix / sizes[:, None], np.diag(sizes))
-    return coded.coding, alone, (1,) * len(names)
+    return alone, (1,) * len(names)
 
 
 def _joined(parts: list[Columns]) -> Columns:
@@ -131,14 +130,20 @@ def _repeats_a_variance(effects: Columns, blocks: tuple[int, ...]) -> bool:
 
 def build_grouping(coder: Coder, factor: RandomFactor) -> tuple[Grouping, GroupCoding]:
     codes, labels, coding = _levels(coder.frame, factor)
-    codings, parts, sizes = zip(*[_term_effects(coder, t) for t in factor.terms], strict=True)
-    blocks = sum(sizes, ())
-    if sum(blocks) > MAX_EFFECTS:
+    prepared = [coder.coding(term.effects) for term in factor.terms]
+    codings = tuple([term_coding for term_coding, _ in prepared])
+    if (count := sum([len(term_coding.names) for term_coding in codings])) > MAX_EFFECTS:
         raise InputError(
-            f"each level of {factor.name} would have {sum(blocks)} random effects, over the limit "
+            f"each level of {factor.name} would have {count} random effects, over the limit "
             f"of {MAX_EFFECTS}; for one variance across a factor f write (1 | {factor.name}:f)"
         )
-    effects = parts[0] if len(parts) == 1 else _joined(list(parts))
+    parts: list[Columns] = []
+    blocks: tuple[int, ...] = ()
+    for term, (term_coding, values) in zip(factor.terms, prepared, strict=True):
+        columns, sizes = _term_effects(term, coder.columns(term_coding, values))
+        parts.append(columns)
+        blocks += sizes
+    effects = parts[0] if len(parts) == 1 else _joined(parts)
     if len(parts) > 1 and _repeats_a_variance(effects, blocks):
         raise InputError(
             f"the terms {' and '.join(term.text for term in factor.terms)} repeat a random effect "

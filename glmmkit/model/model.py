@@ -102,8 +102,8 @@ class Model:
         frequency = coder.ones if frequency is None else frequency
         check_response(y, size, family, self.response_name, frame.row)
 
-        self._fixed = coder.columns(spec.fixed)
-        self._zi = coder.columns(spec.zi) if spec.zi else None
+        self._fixed = coder.columns(*coder.coding(spec.fixed))
+        self._zi = coder.columns(*coder.coding(spec.zi)) if spec.zi else None
         built = [grouping_factors.build_grouping(coder, factor) for factor in spec.random]
         groupings = tuple([grouping for grouping, _ in built])
         self._groups = tuple([coding for _, coding in built])
@@ -181,8 +181,11 @@ class Model:
 
     @property
     def notes(self) -> list[str]:
-        """What was left out, in sentences."""
-        notes = []
+        """What was left out, and what may not mean what it seems to, in sentences."""
+        notes = [
+            f"As in R, {power} adds no power to the model; for that, write I({power})."
+            for power in self._specification.idle_powers
+        ]
         if self._incomplete:
             counts = _listed([f"{name}: {count:,}" for name, count in self._missing.items()])
             notes.append(f"Dropped {_rows(self._incomplete)} with missing values ({counts}).")

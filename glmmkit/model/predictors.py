@@ -50,10 +50,13 @@ class Coder:
         self._referred: set[str] = set()
         self._coded: list[Columns] = []
 
-    def columns(self, predictor: Predictor) -> Coded:
+    def coding(self, predictor: Predictor) -> tuple[Coding, list[Column]]:
+        """Which columns a predictor has, and the values of its variables."""
         values = [self._value(variable) for variable in predictor.variables]
-        coding = code(predictor, tuple(map(_shape, values)))
-        if predictor.intercept and not predictor.terms:
+        return code(predictor, tuple(map(_shape, values))), values
+
+    def columns(self, coding: Coding, values: list[Column]) -> Coded:
+        if coding.predictor.intercept and not coding.terms:
             ones = self.ones[None]
             return Coded(coding, Columns(coding.names, ones, ones, np.ones((1, 1))))
         width = len(coding.names)

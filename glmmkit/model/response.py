@@ -74,7 +74,7 @@ def drop_weightless(
         what = "the weight, which counts binomial trials," if trials else "the weight"
         if not (good := _amounts(frame, weights, what, trials) > 0).all():
             frame.keep(good)
-    if paired and not (good := _counts(frame, response, family).any(axis=0)).all():
+    if paired and not (good := _counts(frame, response, family).sum(axis=0) > 0).all():
         frame.keep(good)
 
 

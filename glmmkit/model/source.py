@@ -22,13 +22,23 @@ _DAY = np.timedelta64(1, "D")
 _NUMBERS = {"floating", "mixed-integer-float", "decimal", "empty"}
 
 
-def _labels(values: Any) -> list[str]:
-    found: list[Any] = np.asarray(values, dtype=object).tolist()
-    try:
-        "".join(found)
-    except TypeError:
-        return list(map(level_label, found))
-    return found
+def _listed(values: Any) -> list[Any]:
+    if isinstance(values, pd.arrays.ArrowExtensionArray):  # its own tolist() is a loop in Python
+        return list(values.__arrow_array__().to_pylist())
+    return list(np.asarray(values, dtype=object).tolist())
+
+
+def _labelled(codes: Any, distinct: Any) -> Factor:
+    """A factor whose levels are values of any type, as text."""
+    return relabelled(Factor(codes, distinct), list(map(level_label, _listed(distinct))))
+
+
+def _from_categories(values: pd.Categorical) -> Factor:
+    categories = values.categories
+    if categories.inferred_type == "string":
+        return Factor(values.codes, np.array(_listed(categories.array), dtype=object))
+    factor = _labelled(values.codes, categories)
+    return factor._replace(kind="logical") if categories.inferred_type == "boolean" else factor
 
 
 def _from_objects(values: Any, name: str) -> Column:
@@ -39,13 +49,13 @@ def _from_objects(values: Any, name: str) -> Column:
         raise InputError(f"column {name!r} holds lists or the like; give one value a row") from None
     kind = pd.api.types.infer_dtype(distinct) if len(distinct) else "empty"
     if kind == "string":
-        return text_factor(codes, _labels(distinct))
+        return text_factor(codes, _listed(distinct))
     if kind == "boolean":
         return logical(np.asarray(distinct, dtype=bool)[codes], codes < 0)
     if kind in ("date", "datetime", "datetime64"):
         distinct = as_column(pd.to_datetime(distinct, utc=True).tz_localize(None).to_numpy(), name)
     elif kind not in _NUMBERS and (kind != "integer" or max(map(abs, distinct)) > 2**53):
-        merged = relabelled(Factor(codes, distinct), _labels(distinct))  # long ids keep each digit
+        merged = _labelled(codes, distinct)  # long ids keep each digit
         return text_factor(merged.codes, merged.labels)
     return np.append(np.asarray(distinct, dtype=float), np.nan)[codes]
 
@@ -53,14 +63,11 @@ def _from_objects(values: Any, name: str) -> Column:
 def as_column(values: Any, name: str) -> Column:
     """Numbers (integers stay integers; dates become days since 1970, as in R), or a factor."""
     if type(values) is not np.ndarray:
-        if isinstance(values, pd.Series | pd.Index):
-            values = values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
         if isinstance(values, pd.Categorical):
-            labels = _labels(values.categories)
-            factor = Factor(values.codes, np.array(labels, dtype=object))
-            if values.categories.dtype.kind == "b":
-                return factor._replace(kind="logical")
-            return factor if len(set(labels)) == len(labels) else relabelled(factor, labels)
+            return _from_categories(values)
+        if isinstance(values, pd.Series | pd.Index):
+            plain = isinstance(values.dtype, np.dtype)
+            return as_column(values.to_numpy() if plain else values.array, name)
         if isinstance(values, pd.arrays.StringArray):
             return _from_objects(np.asarray(values), name)
         if isinstance(values, pd.api.extensions.ExtensionArray):
@@ -113,7 +120,7 @@ class Source:
 
     def column(self, name: str) -> Column:
         key = name if name in self.data else self._alike(name)
-        if self.index is None:
+        if not isinstance(self.data, pd.DataFrame):
             return as_column(self.data[key], name)
         position = self.data.columns.get_loc(key)
         if not isinstance(position, int):

@@ -31,6 +31,7 @@ class Specification:
     offsets: tuple[Variable, ...]  # the formula's, then the option's
     roles: dict[str, str]  # each column that is read, and as what: see `check_labels`
     removed: tuple[str, ...]  # columns that are named only to be left out
+    idle_powers: tuple[str, ...]
 
 
 def _roles(tree: Expression, role: str) -> Iterable[tuple[str, str]]:
@@ -100,7 +101,8 @@ def specify(
         roles.setdefault(name, role)
     parts += [term.effects for factor in formula.random for term in factor.terms]
     removed = tuple(name for part in parts for v in part.removed for name in column_names(v.tree))
+    idle = tuple(dict.fromkeys(power for part in parts for power in part.idle_powers))
     offsets = (*fixed.offsets, offset) if offset else fixed.offsets
     return Specification(
-        response, fixed, formula.random, zi, weights, frequencies, offsets, roles, removed
+        response, fixed, formula.random, zi, weights, frequencies, offsets, roles, removed, idle
     )

@@ -17,7 +17,7 @@ from glmmkit.numerics.jit import kernel, subroutine
 # cancelled: then it is rounding, in the data or here. A covariate at 1e9 ± 1 leaves 1e-9.
 ALIASING_TOLERANCE = 1e-12
 _BLOCK_ROWS = 256
-_WIDE = 24  # from this many columns, LAPACK's matrix products beat the kernels below
+_WIDE = 48  # from this many columns, LAPACK's matrix products beat the kernels below
 _REPEAT_ABOVE = 1e4  # cancellation that would cost the basis its orthogonality
 
 
@@ -63,40 +63,43 @@ def _triangularise(matrix: Floats, shift: Floats, triangle: Floats, block: Float
             centre = shift[j]
             for i in range(rows):
                 block[j, i] = matrix[j, np.uint64(start + i)] - centre
-        _absorb(triangle, block, np.int64(0), rows)
+        _absorb(triangle, block, 0, rows)
         start += rows
 
 
-@kernel(allocates=False)
-def _drop_aliased(triangle: Floats, shift: Floats, n: int, work: Floats) -> tuple[int, float]:
+@kernel(sums=True, allocates=False)
+def _drop_aliased(
+    triangle: Floats, shift: Floats, n: int, block: Floats, work: Floats
+) -> tuple[int, float]:
     """Zero the rows of aliased columns, and rescale the triangle to a basis of mean square 1.
 
     Column j is Σ c_k x_k plus a remainder, which is compared with ‖x_j‖ + Σ |c_k| ‖x_k‖. An aliased
     column's row holds a direction that later columns may need, so it is absorbed below.
     Gives the number dropped and the largest ratio of a kept column's norm to its remainder.
     """
-    norm, coefficient = 1, 2  # places in `work`; 0 is a block of one row
+    norm, coefficient = 0, 1  # rows of `work`
     dropped, cancellation, root = 0, 1.0, math.sqrt(n)
     for j in range(len(triangle)):
         square = 0.0
         for k in range(j + 1):
             square += triangle[k, j] * triangle[k, j]
-        work[j, norm] = math.sqrt(square) + abs(shift[j]) * root
-        cancelled = work[j, norm]
+        work[norm, j] = math.sqrt(square) + abs(shift[j]) * root
+        cancelled = work[norm, j]
         for back in range(j):
             k = j - 1 - back
             rest = triangle[k, j]
-            for m in range(k + 1, j):
-                rest -= triangle[k, m] * work[m, coefficient]
-            work[k, coefficient] = rest / triangle[k, k] if triangle[k, k] > 0.0 else 0.0
-            cancelled += abs(work[k, coefficient]) * work[k, norm]
+            for step in range(back):
+                at = np.uint64(k + 1 + step)
+                rest -= triangle[k, at] * work[coefficient, at]
+            work[coefficient, k] = rest / triangle[k, k] if triangle[k, k] > 0.0 else 0.0
+            cancelled += abs(work[coefficient, k]) * work[norm, k]
         if triangle[j, j] > ALIASING_TOLERANCE * cancelled:
             cancellation = max(cancellation, math.sqrt(square) / triangle[j, j])
         else:
             dropped += 1
             for m in range(j, len(triangle)):
-                work[m, 0], triangle[j, m] = triangle[j, m], 0.0
-            _absorb(triangle, work, j + 1, np.int64(1))
+                block[m, 0], triangle[j, m] = triangle[j, m], 0.0
+            _absorb(triangle, block, j + 1, 1)
     for k in range(len(triangle)):
         for j in range(k, len(triangle)):
             triangle[k, j] /= root
@@ -149,13 +152,13 @@ def orthogonalise(matrix: Floats, intercept: bool) -> Orthogonal:
         return Orthogonal(matrix, np.ones((width, width)))
     shift = matrix[:, 0].copy() if intercept else np.zeros(width)
     shift[0] = 0.0
-    work = np.empty((width, _BLOCK_ROWS))
+    block = np.empty((width, _BLOCK_ROWS))
     if width < _WIDE:
         triangle = np.zeros((width, width))
-        _triangularise(matrix, shift, triangle, work)
+        _triangularise(matrix, shift, triangle, block)
     else:
         triangle = _triangularise_wide(matrix, shift)
-    dropped, cancellation = _drop_aliased(triangle, shift, n, work)
+    dropped, cancellation = _drop_aliased(triangle, shift, n, block, np.empty((2, width)))
 
     aliased: tuple[int, ...] = ()
     combinations = None
@@ -164,7 +167,7 @@ def orthogonalise(matrix: Floats, intercept: bool) -> Orthogonal:
         aliased = tuple(np.flatnonzero(~kept).tolist())
         coordinates = triangle[np.ix_(kept, ~kept)]
         triangle = np.ascontiguousarray(triangle[np.ix_(kept, kept)])
-        combinations = np.linalg.solve(triangle, coordinates).T
+        combinations = np.linalg.solve(triangle, coordinates).T.astype(float)
         if intercept:
             combinations[:, 0] += shift[~kept] - combinations @ shift[kept]
         matrix, shift = matrix[kept], shift[kept]

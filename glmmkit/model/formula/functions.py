@@ -16,9 +16,7 @@ from glmmkit.model.expression import Call
 from glmmkit.model.factors import Factor
 from glmmkit.model.formula import bases, values
 from glmmkit.model.formula.values import Value, constant_numbers, numbers, simplified, whole_number
-
-MAX_DEGREE = 25
-MAX_SPLINES = 200
+from glmmkit.model.limits import MAX_DEGREE, MAX_SPLINES, check_size
 
 Learnt = TypeVar("Learnt")
 
@@ -178,6 +176,7 @@ def _scale(site: Site, x: Value, center: Value = True, scale: Value = True) -> V
 
 def _poly(site: Site, x: Value, degree: Value = 1.0, *, raw: Value = False) -> Value:
     column, order = _column(x), whole_number(degree, "the degree", 1, MAX_DEGREE)
+    check_size(order, len(column))
     if _flag(raw, "raw"):
         return column ** np.arange(1.0, order + 1)[:, None]
     return site.learn(lambda: bases.learn_polynomials(_known(column), order)).at(column)
@@ -211,7 +210,9 @@ def _splines(
             raise InputError(f"there are over {MAX_SPLINES} knots; use fewer")
         return bases.learn_splines(inner, boundary, order, constant, natural)
 
-    return site.learn(find).at(column)
+    splines = site.learn(find)
+    check_size(splines.weights.shape[1], len(column))
+    return splines.at(column)
 
 
 def _ns(

@@ -10,9 +10,7 @@ from typing import Any, NamedTuple
 
 from glmmkit.errors import InputError
 from glmmkit.model.expression import Call, Constant, Expression, Name
-
-MAX_LENGTH = 50_000
-MAX_DEPTH = 50
+from glmmkit.model.limits import MAX_DEPTH, MAX_LENGTH
 
 _NAME = r"(?:[^\W\d]|\.(?!\d))[\w.\u0300-\u036f\u0900-\u0dff\u0e31-\u0e4e]*"
 _GRAMMAR = rf"""
@@ -133,7 +131,7 @@ class _Builder:
 def _parser() -> Any:
     from lark import Lark
 
-    return Lark(_GRAMMAR, parser="lalr", lexer="basic", transformer=_Builder())  # type: ignore[arg-type]
+    return Lark(_GRAMMAR, parser="lalr", lexer="basic", transformer=_Builder())
 
 
 def _advice(text: str, place: int) -> str:

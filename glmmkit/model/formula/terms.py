@@ -9,10 +9,9 @@ from typing import NamedTuple, TypeGuard
 from glmmkit.errors import InputError
 from glmmkit.model.expression import Call, Constant, Expression, Name
 from glmmkit.model.formula.grammar import column_names, label, parse
+from glmmkit.model.limits import MAX_GROUPINGS, MAX_TERMS
 
-MAX_TERMS = 5_000
 _MAX_PRODUCTS = 1_000_000
-_MAX_GROUPINGS = 100
 
 # A term, while it is being expanded: the positions of its variables.
 _Term = frozenset[int]
@@ -34,6 +33,7 @@ class Predictor:
     intercept: bool
     offsets: tuple[Variable, ...]
     removed: tuple[Variable, ...]  # named, but in no term
+    idle_powers: tuple[str, ...]  # such as x^2, which is just x
 
 
 class RandomTerm(NamedTuple):
@@ -82,9 +82,15 @@ class _Expansion:
         self.intercept = True
         self.offsets: dict[str, Variable] = {}
         self.bars: list[Call] = []
+        self.idle_powers: list[str] = []
         self.products = 0
 
     def predictor(self, tree: Expression) -> Predictor:
+        if is_call(tree, "<", "<=", ">", ">=", "==", "!=", "!", "&", "&&"):
+            raise InputError(
+                f"the {tree.function} in {label(tree)!r} would take in every term; "
+                "put the test inside I()"
+            )
         terms = sorted(self.expand(tree, sign=1), key=len)
         used = {old: new for new, old in enumerate(sorted(frozenset().union(*terms)))}
         return Predictor(
@@ -93,6 +99,7 @@ class _Expansion:
             self.intercept,
             tuple(self.offsets.values()),
             tuple(v for position, v in enumerate(self.variables) if position not in used),
+            tuple(self.idle_powers),
         )
 
     def expand(self, tree: Expression, sign: int) -> list[_Term]:
@@ -164,6 +171,8 @@ class _Expansion:
                 f"for a power write I({label(tree)})"
             )
         terms = crossed = self.expand(base, 0)
+        if len(terms) == 1:
+            self.idle_powers.append(label(tree))
         for _ in range(min(int(order) - 1, len(terms))):
             crossed = self._interact(terms, crossed)
         return crossed
@@ -186,7 +195,7 @@ def _grouping_parts(tree: Expression) -> list[tuple[Variable, ...]]:
     if is_call(tree, "(", "+", ":", "*", "/"):
         factors, *others = (_grouping_parts(operand) for operand in tree.arguments)
         for right in others:
-            if len(factors) * len(right) > _MAX_GROUPINGS:
+            if len(factors) * len(right) > MAX_GROUPINGS:
                 raise InputError(f"{label(tree)!r} stands for too many grouping factors; use fewer")
             outer = [sum(factors, ())] if tree.function == "/" else factors
             crossed = [tuple(dict.fromkeys(first + second)) for first in outer for second in right]
@@ -224,6 +233,8 @@ def _random_factors(bars: list[Call]) -> tuple[RandomFactor, ...]:
             key = frozenset(part.label for part in parts)
             known = factors.get(key, RandomFactor(name, parts, ()))
             factors[key] = known._replace(terms=(*known.terms, term))
+    if len(factors) > MAX_GROUPINGS:
+        raise InputError(f"the formula has over {MAX_GROUPINGS} grouping factors; use fewer")
     return tuple(factors.values())
 
 

@@ -17,13 +17,12 @@ from glmmkit.model.factors import (
     positions_in,
     recoded,
 )
+from glmmkit.model.limits import MAX_RANGE
 
 # Numbers (NaN where missing; a basis has one column in each row), or labels.
 Column = NDArray[Any] | Factor
 Scalar = float | str | bool
 Value = Column | Scalar | list[Scalar]
-
-MAX_VECTOR = 1_000
 
 _ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
     "+": np.add,
@@ -140,7 +139,7 @@ def binary(operator: str, left: Value, right: Value, checked: bool) -> Value:
         return _member(left, constants(right), checked)
     if operator == ":":
         ends = [
-            whole_number(end, "each end of a:b", -MAX_VECTOR, MAX_VECTOR) for end in (left, right)
+            whole_number(end, "each end of a:b", -MAX_RANGE, MAX_RANGE) for end in (left, right)
         ]
         step = 1 if ends[0] <= ends[1] else -1
         return [float(item) for item in range(ends[0], ends[1] + step, step)]
@@ -148,6 +147,13 @@ def binary(operator: str, left: Value, right: Value, checked: bool) -> Value:
         same = _same_label(left, right, checked)
         return same if operator == "==" else unary("!", same)
     x, y = numbers(left), numbers(right)
+    if operator in ("|", "||") and not all(
+        v.ndim and np.all((v * v == v) | np.isnan(v)) for v in (x, y)
+    ):
+        raise InputError(
+            "inside a function | means 'or', and joins two tests; "
+            "if this is a random term, close the function's parenthesis before it"
+        )
     if operator in _ARITHMETIC:
         return simplified(_ARITHMETIC[operator](x, y))
     return _truth(_TESTS[operator](x, y), np.isnan(x) | np.isnan(y))
