@@ -1,1 +1,36 @@
 """Mixed models by Fisher scoring, EM, Monte Carlo EM and Gibbs sampling."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from glmmkit.api.fit import fit as fit
+    from glmmkit.data.examples import load_example as load_example
+    from glmmkit.data.table import read_table as read_table
+    from glmmkit.errors import InputError as InputError
+    from glmmkit.model.model import Model as Model
+    from glmmkit.results.fit import Fit as Fit
+
+__version__ = "0.1.0"
+
+# Each name is imported when first used, so that `glmmkit --help` loads neither numba nor pandas.
+_HOMES = {
+    "Fit": "results.fit",
+    "InputError": "errors",
+    "Model": "model.model",
+    "fit": "api.fit",
+    "load_example": "data.examples",
+    "read_table": "data.table",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'glmmkit' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"glmmkit.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -24,9 +24,13 @@ class Face(NamedTuple):
 
 
 class Curvature(NamedTuple):
-    covariance: Floats
+    axes: Floats  # rows: independent moves of θ, each of one standard error
     flat: Floats  # rows: directions in which the likelihood does not change
     uphill: Floats | None  # a direction in which it curves upward, at a saddle
+
+    @property
+    def covariance(self) -> Floats:
+        return self.axes.T @ self.axes
 
 
 def face_at(
@@ -105,9 +109,9 @@ def observed_curvature(
 def invert_curvature(observed: Floats, directions: Floats, unknown: Floats) -> Curvature:
     """From the information along `directions`, in which it should be near the identity."""
     if not np.isfinite(observed).all():
-        return Curvature(np.full((directions.shape[1],) * 2, np.nan), unknown, None)
+        return Curvature(np.full((1, directions.shape[1]), np.nan), unknown, None)
     values, vectors = np.linalg.eigh(observed)
     axes, curved = vectors.T @ directions, values > _FLAT
-    covariance = axes[curved].T @ (axes[curved] / values[curved, None])
     uphill = axes[0] if len(values) and values[0] < -10 * _FLAT else None
-    return Curvature(covariance, np.concatenate([unknown, axes[~curved]]), uphill)
+    flat = np.concatenate([unknown, axes[~curved]])
+    return Curvature(axes[curved] / np.sqrt(values[curved, None]), flat, uphill)

@@ -108,7 +108,7 @@ def generalised_estimates(
         coefficient_covariance=covariance()[:count, :count] if len(curvature.flat) else leading,
         values=Deferred(lambda: both()[0]),
         covariance=covariance,
-        effects=Deferred(partial(_conditional_modes, laplace, theta, curvature.covariance)),
+        effects=Deferred(partial(_conditional_modes, laplace, theta, curvature.axes)),
         loglik=float(path[-1, 0]),
         history=Deferred(partial(reporting.path_history, design, layout, path, log_phi)),
         unbounded=unbounded,
@@ -116,16 +116,14 @@ def generalised_estimates(
     )
 
 
-def _conditional_modes(laplace: Laplace, theta: Floats, covariance: Floats) -> tuple[Effects, ...]:
+def _conditional_modes(laplace: Laplace, theta: Floats, axes: Floats) -> tuple[Effects, ...]:
     laplace.latent = laplace.latent._replace(mode=laplace.latent.mode._replace(floor=0.0))
     laplace.evaluate(theta, np.empty(len(theta)))
-    laplace.inform(np.empty_like(covariance))
+    laplace.inform(np.empty((len(theta), len(theta))))
     layout, mode, sensitivity = laplace.latent.layout, laplace.latent.mode, laplace.work.border
     for row in sensitivity:  # now -dû/dθ
         solve_upper(layout.pattern, mode.factor, row)
-    known = np.nan_to_num(covariance[: len(sensitivity), : len(sensitivity)])
-    values, vectors = np.linalg.eigh(known)
-    loadings = (vectors * np.sqrt(np.abs(values))).T @ sensitivity
+    loadings = axes[:, : len(sensitivity)] @ sensitivity
     return reporting.predicted_effects(
         laplace.design, layout, mode.root, laplace.work.inverse, mode.u, loadings
     )

@@ -1,7 +1,7 @@
 """Linear mixed models: their likelihood as an objective, its maximum by scoring, and the record."""
 
 import math
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from glmmkit.latent.layout import identity_entries, layout_of
 from glmmkit.likelihood import reporting
 from glmmkit.likelihood.ascent import MAX_ITERATIONS, Outcome, Search, begin, climb
 from glmmkit.likelihood.cone import settle
-from glmmkit.likelihood.curvature import Curvature, face_at, observed_curvature
+from glmmkit.likelihood.curvature import Curvature, Face, face_at, observed_curvature
 from glmmkit.likelihood.options import Iteration
 from glmmkit.model.design import Design
 from glmmkit.model.estimates import Deferred, Effects, Estimates, Status
@@ -49,6 +49,12 @@ class Linear:
     def inform(self, out: Floats) -> None:
         out[:] = self._information
 
+    def coefficients(self, theta: Floats) -> tuple[Floats, Floats]:
+        """γ at the θ last evaluated, and the axes A of its covariance A'A."""
+        schur = self.work.schur
+        root_inverse = np.linalg.inv(np.tril(schur[:-1, :-1]))
+        return self.sums.shift + schur[-1, :-1] @ root_inverse, math.sqrt(theta[0]) * root_inverse
+
 
 def fit_linear(design: Design, reml: bool, iteration: Iteration) -> Estimates:
     objective = Linear(design, reml)
@@ -69,50 +75,85 @@ def fit_linear(design: Design, reml: bool, iteration: Iteration) -> Estimates:
     )
 
 
+class _Optimum:
+    """A linear model at its estimates, and what is computed there only on demand."""
+
+    def __init__(self, objective: Linear, search: Search) -> None:
+        self.objective, self.search = objective, search
+        self.gamma, self.axes = objective.coefficients(search.trial)
+        self.theta = search.trial.copy()
+        settle(search.cone, search.trial, search.information)
+        self.theta[1:] = search.trial[1:]  # the likelihood exists only near a zero σ², not at it
+
+    @cached_property
+    def scales(self) -> tuple[Floats, Floats]:
+        whole = np.concatenate([self.gamma, self.search.trial])
+        return reporting.reported(self.objective.design, self.objective.layout, whole, False)
+
+    @cached_property
+    def face(self) -> Face:
+        return face_at(self.search.cone, self.theta, self.search.score, self.search.information)
+
+    @cached_property
+    def curvature(self) -> Curvature:
+        return observed_curvature(self.objective, self.theta, self.search.information, self.face)
+
+    def values(self) -> Floats:
+        return self.scales[0]
+
+    def covariance(self) -> Floats:
+        """Generalised least squares for the coefficients, observed information for the rest."""
+        p, (axes, flat, _) = len(self.gamma), self.curvature
+        joint = np.zeros((p + len(axes), p + len(self.theta)))
+        joint[:p, :p], joint[p:, p:] = self.axes, axes
+        curvature = Curvature(joint, np.pad(flat, ((0, 0), (p, 0))), None)
+        return reporting.reported_covariance(self.scales[1], curvature)
+
+    def coefficient_covariance_at(self, theta: Floats) -> Floats:
+        self.objective.evaluate(theta, np.empty(len(theta)))
+        axes = (
+            self.objective.coefficients(theta)[1]
+            @ reporting.coefficient_map(self.objective.design).T
+        )
+        return axes.T @ axes
+
+    def covariance_slopes(self) -> Floats:
+        at, step = self.coefficient_covariance_at, 5e-5
+        changes = [
+            at(self.theta + move) - at(self.theta - move) for move in step * self.curvature.axes
+        ]
+        return np.reshape(changes, (len(changes), *self.axes.shape)) / (2 * step)
+
+    def effects(self) -> tuple[Effects, ...]:
+        design, layout, work = self.objective.design, self.objective.layout, self.objective.work
+        sums, count = self.objective.sums._replace(floor=0.0), len(self.theta)
+        marginal(layout, sums, work, self.theta, np.empty(count), np.empty((count, count)))
+        root = math.sqrt(self.theta[0]) * work.root
+        return reporting.predicted_effects(
+            design, layout, root, work.inverse, work.border[-1], work.border[:-1]
+        )
+
+
 def linear_estimates(
     objective: Linear, search: Search, path: Floats, converged: bool, description: str
 ) -> Estimates:
     """The record of a fit that ended at `search.trial`, where the objective was last evaluated."""
-    design, layout, schur = objective.design, objective.layout, objective.work.schur
-    theta, p = search.trial, len(schur) - 1
-    sigma2 = float(theta[0])
+    design, optimum = objective.design, _Optimum(objective, search)
     to_user = reporting.coefficient_map(design)
-    root_inverse = np.linalg.inv(np.tril(schur[:p, :p]))
-    gamma = objective.sums.shift + schur[p, :p] @ root_inverse
-    spread = root_inverse @ to_user.T
-    settle(search.cone, theta, search.information)
-    boundary = bool((search.cone.ranks < objective.blocks).any())
-    whole = np.concatenate([gamma, theta])
-    theta[0] = sigma2  # the likelihood can be evaluated only near a zero residual variance
-    scales = Deferred(partial(reporting.reported, design, layout, whole, False))
-
-    def covariance() -> Floats:
-        face = face_at(search.cone, theta, search.score, search.information)
-        variances = observed_curvature(objective, theta, search.information, face)
-        joint = np.zeros((len(whole), len(whole)))
-        joint[:p, :p], joint[p:, p:] = sigma2 * root_inverse.T @ root_inverse, variances.covariance
-        flat = np.pad(variances.flat, ((0, 0), (p, 0)))
-        return reporting.reported_covariance(scales()[1], Curvature(joint, flat, None))
-
-    def effects() -> tuple[Effects, ...]:
-        sums, work, k = objective.sums._replace(floor=0.0), objective.work, len(theta)
-        marginal(layout, sums, work, theta, np.empty(k), np.empty((k, k)))
-        root = math.sqrt(sigma2) * work.root
-        return reporting.predicted_effects(
-            design, layout, root, work.inverse, work.border[p], work.border[:p]
-        )
-
-    status = Status.BOUNDARY if boundary else Status.CONVERGED
+    axes = optimum.axes @ to_user.T
+    inside = search.cone.ranks.tolist() == objective.blocks.tolist()
+    status = Status.CONVERGED if inside else Status.BOUNDARY
     return Estimates(
         status=status if converged else Status.NOT_CONVERGED,
         iterations=len(path) - 1,
         description=description,
-        coefficients=to_user @ gamma,
-        coefficient_covariance=sigma2 * spread.T @ spread,
-        values=Deferred(lambda: scales()[0]),
-        covariance=Deferred(covariance),
-        effects=Deferred(effects),
+        coefficients=to_user @ optimum.gamma,
+        coefficient_covariance=axes.T @ axes,
+        values=Deferred(optimum.values),
+        covariance=Deferred(optimum.covariance),
+        effects=Deferred(optimum.effects),
         loglik=float(path[-1, 0]),
         reml=objective.sums.restricted,
-        history=Deferred(partial(reporting.path_history, design, layout, path, False)),
+        history=Deferred(partial(reporting.path_history, design, objective.layout, path, False)),
+        covariance_slopes=Deferred(optimum.covariance_slopes),
     )

@@ -62,6 +62,10 @@ class Estimates:
     # Columns of the table that the method computes itself: mc_error, rhat, ess, quantiles, or its
     # own lower, upper and p. Where one of those three is NaN, the usual Wald value is shown.
     columns: dict[str, Floats] = field(default_factory=dict)
+    # Of a linear model: how `coefficient_covariance` changes with each of a set of independent
+    # moves of the variances, each of one standard error. Degrees of freedom follow from it.
+    covariance_slopes: Deferred[Floats] | None = None
+    loglik_error: float = 0.0  # Monte Carlo
     # Of a fit whose likelihood is greatest at infinity: which coefficients that leaves unbounded
     # (`coefficients` holds large finite stand-ins), and which rows are then fitted perfectly.
     unbounded: Bools | None = None

@@ -1,0 +1,3 @@
+from glmmkit.cli.app import main
+
+main()

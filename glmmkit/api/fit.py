@@ -1,0 +1,45 @@
+"""`glmmkit.fit`."""
+
+from inspect import signature
+from typing import Any
+
+from glmmkit.errors import InputError
+from glmmkit.methods import estimate, read_settings
+from glmmkit.model.model import Model
+from glmmkit.results.fit import Fit
+
+_MODEL_OPTIONS = frozenset(signature(Model).parameters) - {"formula", "data"}
+
+
+def as_model(model: str | Model, data: Any, options: dict[str, Any]) -> Model:
+    """The model that the arguments of `fit` state. Its options are taken out of `options`."""
+    own = {name: options.pop(name) for name in _MODEL_OPTIONS.intersection(options)}
+    if not isinstance(model, Model):
+        if data is None:
+            raise InputError("a formula needs data: a data frame, a dict of columns or a path")
+        return Model(model, data, **own)
+    if own or data is not None:
+        raise InputError(f"a Model already has its {next(iter(own), 'data')}; give that to Model()")
+    return model
+
+
+def fit(model: str | Model, data: Any = None, *, method: str = "fisher", **options: Any) -> Fit:
+    """Fit a mixed model, given as a formula and its data or as a `Model`.
+
+    `method` is "fisher", "em", "mcem" or "gibbs". With a formula, the options of `Model` apply:
+    family, link, zi, weights, frequencies, offset, reference and event. The rest say how to fit:
+
+    reml: False for maximum likelihood in a Gaussian model.
+    quadrature: "auto", or the nodes for each random effect; 1 is Laplace's approximation.
+    accelerate: False for the textbook form of scoring or EM.
+    tolerance: stop when a scoring step promises less log-likelihood than this.
+    max_iterations: stop there, as not converged.
+    precision: for mcem, the Monte Carlo error to reach, as a share of each standard error.
+    seed: makes mcem and gibbs repeat exactly.
+    prior: for gibbs, priors by kind or name, as in {"fixed": "normal(0, 10)"}.
+    chains, draws, burnin, thin: for gibbs. Without `draws` it runs until its diagnostics pass.
+    sampler: for gibbs, "auto", or "ars" or "slice" for plain single-site updates.
+    """
+    model = as_model(model, data, options)
+    settings = read_settings(options)
+    return Fit(model, method, settings, estimate(model.design, method, settings))

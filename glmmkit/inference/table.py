@@ -1,0 +1,52 @@
+"""The parameter table: estimates with their standard errors, intervals and tests."""
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from glmmkit.arrays import Floats
+from glmmkit.model.design import Design, Parameter
+from glmmkit.model.estimates import Estimates
+
+_UPPER = 0.975
+
+
+def satterthwaite(estimates: Estimates, contrasts: Floats) -> Floats:
+    """For each row c: 2 v² / Var(v), where v is the estimated variance of c'β."""
+    assert estimates.covariance_slopes is not None
+    variances = np.einsum("ci,ij,cj->c", contrasts, estimates.coefficient_covariance, contrasts)
+    slopes = np.einsum("ci,mic->mc", contrasts, estimates.covariance_slopes() @ contrasts.T)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return 2 * variances**2 / np.square(slopes).sum(axis=0)
+
+
+def parameter_table(design: Design, estimates: Estimates, own: dict[str, Floats]) -> pd.DataFrame:
+    """Wald's 95% intervals, on the log scale for a scale and on Fisher's z for a correlation.
+
+    The columns in `own` replace or add to these, wherever they are not NaN.
+    """
+    values, count = estimates.values(), len(estimates.coefficients)
+    se = np.sqrt(estimates.covariance().diagonal())
+    columns = {"estimate": values, "se": se}
+    if estimates.draws is None:
+        df = np.full(len(values), np.inf)
+        if estimates.covariance_slopes is not None:
+            df[:count] = satterthwaite(estimates, np.eye(count))
+        is_correlation = np.array([parameter.kind == "cor" for parameter in design.parameters])
+        is_coefficient = np.arange(len(values)) < count
+        with np.errstate(all="ignore"):
+            for name, sign in (("lower", -1), ("upper", 1)):
+                reach = sign * special.stdtrit(df, _UPPER) * se
+                correlation = np.tanh(np.arctanh(values) + reach / (1 - values**2))
+                scale = np.where(is_correlation, correlation, values * np.exp(reach / values))
+                columns[name] = np.where(is_coefficient, values + reach, scale)
+            statistic = np.where(is_coefficient, values / se, np.nan)
+        if estimates.covariance_slopes is not None:
+            columns["df"] = np.where(is_coefficient, df, np.nan)
+        columns |= {"statistic": statistic, "p": 2 * special.stdtr(df, -np.abs(statistic))}
+    for name, column in own.items():
+        columns[name] = np.where(np.isnan(column), columns.get(name, np.nan), column)
+    labels = dict(zip(Parameter._fields, zip(*design.parameters, strict=True), strict=True))
+    index = pd.Index(labels.pop("name"), name="name")
+    described = {name: pd.Series(text, index, dtype=object) for name, text in labels.items()}
+    return pd.DataFrame(described | columns, index)

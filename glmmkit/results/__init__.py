@@ -1,0 +1,1 @@
+"""The results that users hold: thin faces over inference and reports."""
