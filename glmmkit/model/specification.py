@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from glmmkit.errors import InputError
-from glmmkit.model.expression import Call, Expression, Name
+from glmmkit.model.expression import Call, Constant, Expression, Name
 from glmmkit.model.formula.grammar import column_names, parse
 from glmmkit.model.formula.terms import (
     Formula,
@@ -17,7 +17,7 @@ from glmmkit.model.formula.terms import (
     variable,
 )
 
-_LABELLING = ("factor", "as.factor", "as.character", "relevel")
+_LABELLING = ("factor", "as.factor", "as.character", "as.numeric", "relevel")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +34,20 @@ class Specification:
     idle_powers: tuple[str, ...]
 
 
+def _takes_labels(call: Call) -> bool:
+    """Whether a call shows that its column is meant as labels, however like numbers they look."""
+    if call.function not in ("==", "!=", "%in%"):
+        return call.function in _LABELLING
+    last = call.arguments[-1]
+    compared = last.arguments if is_call(last, "c") else call.arguments
+    return any(isinstance(item, Constant) and isinstance(item.value, str) for item in compared)
+
+
 def _roles(tree: Expression, role: str) -> Iterable[tuple[str, str]]:
     if isinstance(tree, Name):
         yield tree.name, role
     elif isinstance(tree, Call):
-        inner = "factor" if is_call(tree, *_LABELLING) and role != "group" else role
+        inner = "factor" if _takes_labels(tree) and role != "group" else role
         for child in [*tree.arguments, *(value for _, value in tree.keywords)]:
             yield from _roles(child, inner)
 

@@ -102,6 +102,8 @@ def test_doubtful_labels_are_refused_only_where_they_are_used(trial):
     assert "'<5' (row 0)" in refusal("log(crp) ~ x", data)
     assert "'Drug'" in refusal("y ~ (1 | arm)", data)
     assert Model("count ~ (1 | crp)", data, "poisson").n_obs == 48
+    assert Model("y ~ I(crp == '<5') + I(crp %in% c('1', '2'))", data).n_obs == 48
+    assert Model("y ~ as.numeric(crp)", data[1:]).design.fixed.matrix[1, -1] == 46
 
 
 def test_a_design_past_the_limit_is_refused_before_it_is_allocated():
