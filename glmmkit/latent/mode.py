@@ -55,6 +55,7 @@ class Mode(NamedTuple):
     spare_effects: Floats
     spare_cells: Floats
     floor: float
+    tolerance: float
 
 
 class Latent(NamedTuple):
@@ -64,8 +65,14 @@ class Latent(NamedTuple):
     mode: Mode
 
 
+def link_unit(design: Design) -> float:
+    """A large change in η: one, unless η is in the response's own units."""
+    return float(np.std(design.y - design.offset)) if design.family.link == "identity" else 1.0
+
+
 def latent_of(design: Design) -> Latent:
     layout, rows, count = layout_of(design), rows_of(design), len(design.y)
+    unit = link_unit(design)
     if "predictors" not in design.derived:
         design.derived["predictors"] = _predictors(design)
     fixed, eta, zeta, weight, spare_rows = np.zeros((5, count))
@@ -89,10 +96,11 @@ def latent_of(design: Design) -> Latent:
         spare_effects,
         np.empty(layout.slots.shape[1]),
         0.0,
+        _TOLERANCE * unit,
     )
     latent = Latent(layout, rows, design.derived["predictors"], mode)
     restart(latent, design.family.start(design.y, design.size))
-    floor = products.RELATIVE_FLOOR / max(float(weight.sum()), 1e-100)
+    floor = products.RELATIVE_FLOOR * unit**2 / max(float(weight.sum()), 1e-100)
     return latent._replace(mode=mode._replace(floor=floor))
 
 
@@ -204,7 +212,7 @@ def find_mode(latent: Latent, theta: Floats, nearby: bool) -> float:
         products.times_root(layout, mode.root, step, mode.spare_effects, False)
         unsettled = 0
         for change in mode.spare_effects:
-            unsettled += not abs(change) < _TOLERANCE
+            unsettled += not abs(change) < mode.tolerance
         if count > 0 and unsettled == 0:
             if rows.density.dispersion_at:
                 fill_slopes(rows, 0, mode.eta, mode.zeta, mode.phi[0], slopes, True)

@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,12 +15,26 @@ from glmmkit.likelihood.curvature import Curvature, face_at, observed_curvature
 from glmmkit.likelihood.integration import Climber, maximise, starting_point
 from glmmkit.likelihood.laplace import Laplace
 from glmmkit.likelihood.options import Iteration
-from glmmkit.likelihood.separation import Runaway, find_runaway
+from glmmkit.likelihood.separation import Runaway, bounded_directions, find_runaway
 from glmmkit.model.design import Design
 from glmmkit.model.estimates import Deferred, Effects, Estimates, Status
 from glmmkit.numerics.cholesky import solve_upper
 
 _CONFIRMED_GAIN = 1e-7  # what a step on the observed information may still promise
+OVERFLOW = "the likelihood overflows at the start; is an offset on the scale of the link (log)?"
+
+
+class Ending(NamedTuple):
+    """Where a method stopped, and the shape of the likelihood there."""
+
+    theta: Floats
+    on_boundary: bool
+    curvature: Curvature
+    runaway: Runaway | None
+
+    @property
+    def at_saddle(self) -> bool:
+        return self.curvature.uphill is not None
 
 
 def fit_generalised(design: Design, quadrature: int | None, iteration: Iteration) -> Estimates:
@@ -27,63 +42,48 @@ def fit_generalised(design: Design, quadrature: int | None, iteration: Iteration
     climber = Climber(laplace, iteration)
     objective, search, converged, notes = maximise(climber, starting_point(laplace), quadrature)
     if not climber.paths:
-        raise InputError("the likelihood overflows at the start; is an offset on the wrong scale?")
+        raise InputError(OVERFLOW)
     # Scoring judged by its own information. The observed one must agree that this is a maximum.
     for attempt in range(4):
-        curvature, runaway = examine(laplace, objective, search)
-        step = curvature.covariance @ search.score
-        at_top = curvature.uphill is None and not 0.5 * step @ search.score > max(
-            _CONFIRMED_GAIN, 100 * objective.noise, iteration.tolerance
-        )
+        ending = examine(laplace, objective, search)
+        axes, _, uphill = ending.curvature
+        distances = axes @ search.score
+        allowed = max(_CONFIRMED_GAIN, 100 * objective.noise, iteration.tolerance)
+        at_top = uphill is None and not 0.5 * distances @ distances > allowed
         if at_top or attempt == 3 or not converged:
             break
-        onward = search.trial + (step if curvature.uphill is None else 0.3 * curvature.uphill)
+        onward = ending.theta + (distances @ axes if uphill is None else 0.3 * uphill)
         settle(search.cone, onward, search.information)
         search, converged = climber.run(objective, onward)
-    information = "Fisher scoring" if design.groupings else "Newton-Raphson"
-    estimates = generalised_estimates(
-        laplace, search, curvature, runaway, np.concatenate(climber.paths), converged and at_top
-    )
-    estimates.description = f"{information}; {objective.description}"
+    path = np.concatenate(climber.paths)
+    estimates = generalised_estimates(laplace, ending, path, converged and at_top)
+    method = "Fisher scoring" if design.groupings else "Newton-Raphson"
+    estimates.description = f"{method}; {objective.description}"
     estimates.notes += notes
     return estimates
 
 
-def examine(
-    laplace: Laplace, objective: Objective, search: Search
-) -> tuple[Curvature, Runaway | None]:
+def examine(laplace: Laplace, objective: Objective, search: Search) -> Ending:
     """Settle `search.trial` on its face, and find the observed curvature along that."""
     point, cone = search.trial, search.cone
     runaway = find_runaway(laplace.latent)
     settle(cone, point, search.information)
-    face = face_at(cone, point, search.score, search.information, free_directions(search, runaway))
+    free = bounded_directions(cone.free, runaway)
+    face = face_at(cone, point, search.score, search.information, free)
     differenced = objective if laplace.design.groupings else None
-    return observed_curvature(differenced, point, search.information, face), runaway
-
-
-def free_directions(search: Search, runaway: Runaway | None) -> Floats | None:
-    if runaway is None:
-        return None
-    free, count = search.cone.free, runaway.bounded.shape[1]
-    return np.concatenate(
-        [np.pad(runaway.bounded, ((0, 0), (0, free - count))), np.eye(free)[count:]]
-    )
+    curvature = observed_curvature(differenced, point, search.information, face)
+    return Ending(point, cone.ranks.tolist() != cone.blocks.tolist(), curvature, runaway)
 
 
 def generalised_estimates(
-    laplace: Laplace,
-    search: Search,
-    curvature: Curvature,
-    runaway: Runaway | None,
-    path: Floats,
-    converged: bool,
+    laplace: Laplace, ending: Ending, path: Floats, converged: bool
 ) -> Estimates:
-    """The record of a fit that has settled at `search.trial`. The caller describes its method."""
-    design, theta = laplace.design, search.trial
+    """The record of a fit, whose method the caller describes."""
+    design, (theta, on_boundary, curvature, runaway) = laplace.design, ending
     layout, log_phi = laplace.latent.layout, laplace.latent.predictors.log_phi
     to_user = reporting.coefficient_map(design)
     count = len(to_user)
-    status = Status.BOUNDARY if (search.cone.ranks < search.cone.blocks).any() else Status.CONVERGED
+    status = Status.BOUNDARY if on_boundary else Status.CONVERGED
     unbounded = None
     if runaway is not None:
         status = Status.BOUNDARY if runaway.perfect_rows is None else Status.SEPARATED

@@ -8,6 +8,7 @@ import numpy as np
 from glmmkit.arrays import Floats, Ints
 from glmmkit.errors import InputError
 from glmmkit.latent.layout import identity_entries, is_nested
+from glmmkit.latent.mode import link_unit
 from glmmkit.likelihood.ascent import (
     MAX_ITERATIONS,
     Objective,
@@ -87,7 +88,7 @@ def starting_point(laplace: Laplace, variance: float = 0.5) -> Floats:
     if laplace.latent.predictors.log_phi:
         squares = design.size @ np.square(eta - parts[0] @ design.fixed.basis) / len(eta)
         parts.append(np.log([max(squares, 1e-20)]))
-        variance *= min(squares / design.size.mean(), 1.0)
+        variance *= min(squares / design.size.mean(), link_unit(design) ** 2)
     elif design.family.dispersion:
         parts.append(np.array([0.5]))
     return np.concatenate([*parts, variance / max(len(layout.z), 1) * identity_entries(layout)])

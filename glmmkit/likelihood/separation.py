@@ -42,3 +42,12 @@ def find_runaway(latent: Latent) -> Runaway | None:
     if basis is None or not is_unbounded.any():
         return None
     return Runaway(basis[is_unbounded], basis[~is_unbounded], perfect)
+
+
+def bounded_directions(parameters: int, runaway: Runaway | None) -> Floats:
+    """Rows that span the first `parameters` of θ, less the unbounded directions."""
+    if runaway is None:
+        return np.eye(parameters)
+    count = runaway.bounded.shape[1]
+    coefficients = np.pad(runaway.bounded, ((0, 0), (0, parameters - count)))
+    return np.concatenate([coefficients, np.eye(parameters)[count:]])

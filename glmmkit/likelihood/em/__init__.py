@@ -1,0 +1,1 @@
+"""The EM algorithm, where its E-step has a closed form."""

@@ -1,0 +1,95 @@
+"""The EM algorithm of Laird and Ware (1982) for linear mixed models, ML and REML.
+
+The missing data are the random effects, and for REML the fixed effects too. The E-step's moments
+are those that `marginal` finds on its way to the score. The M-step averages them:
+Σ = mean E(bb'), σ² = mean E(e²).
+
+Parameter expansion (Liu, Rubin and Wu 1998) also regresses the response on the standardised effects
+for a new Λ. Without it EM slows without limit as a variance nears zero.
+"""
+
+import math
+
+import numpy as np
+
+from glmmkit.arrays import Floats
+from glmmkit.latent.gaussian import weighting_of
+from glmmkit.latent.layout import pair, positions, unpack
+from glmmkit.latent.products import set_root
+from glmmkit.likelihood.ascent import begin, predict_gain
+from glmmkit.likelihood.em.iterate import Step, iterate
+from glmmkit.likelihood.linear import Linear, linear_estimates
+from glmmkit.likelihood.options import Iteration
+from glmmkit.model.design import Design
+from glmmkit.model.estimates import Estimates
+
+
+class _LairdWare:
+    """The EM map on x = (σ, the entries of σΛ), in which any extrapolation is a valid model."""
+
+    def __init__(self, objective: Linear, expand: bool) -> None:
+        self.objective, self.expand = objective, expand
+        self.search = begin(objective.start(), objective.blocks, secants=False, max_iterations=0)
+        layout = objective.layout
+        self._entries = rows, columns = tuple(layout.entries.T)
+        self._levels = np.diff(layout.first)
+        self._floor = objective.sums.floor * self._levels[rows] * (rows == columns)
+        if expand:
+            touched = np.empty((len(layout.z), layout.slots.shape[1]), np.int64)
+            touched[:, layout.cell] = positions(layout)
+            self._later, self._earlier = (touched[side] for side in np.tril_indices(len(touched)))
+            # Every entry of Λ's blocks is free in the regression, so that a singular Σ can turn.
+            self._free = a, b = np.nonzero(unpack(layout, np.ones(len(rows))))
+            self._pairs = tuple(np.array([[pair(i, j) for j in s] for i in s]) for s in (a, b))
+
+    def coordinates(self, sigma2: float, covariance: Floats) -> Floats:
+        root = np.zeros_like(covariance)
+        set_root(self.objective.layout, covariance[self._entries], 1.0, 0.0, root)
+        return np.append(math.sqrt(sigma2), root[self._entries])
+
+    def __call__(self, x: Floats) -> Step:
+        objective, search, theta = self.objective, self.search, self.search.trial
+        lower = np.tril(unpack(objective.layout, x[1:]))
+        theta[0] = sigma2 = x[0] ** 2
+        theta[1:] = (lower @ lower.T)[self._entries] - sigma2 * self._floor
+        value = objective.evaluate(theta, search.score)
+        record = np.append(value, theta)
+        if math.isnan(value):
+            return Step(record, math.nan, 0.0, x)
+        objective.inform(search.information)
+        # In units of σ²: Σ (E(uu') - I) over the levels, and E(e'We).
+        excess = unpack(objective.layout, objective.work.variance.score[1:])
+        excess += np.diag(excess.diagonal())
+        rows = weighting_of(objective.design).rows
+        squares = rows + 2 * sigma2 * search.score[0]
+        root = objective.work.root
+        if self.expand and len(root):
+            root, explained = self._regress(root, excess)
+            squares -= explained
+        moments = np.eye(len(root)) + excess / self._levels
+        onward = self.coordinates(
+            sigma2 * max(squares / rows, 1e-3), sigma2 * root @ moments @ root.T
+        )
+        return Step(record, predict_gain(search, 0), objective.noise, onward)
+
+    def _regress(self, root: Floats, excess: Floats) -> tuple[Floats, float]:
+        """The Λ that minimises E |y - Xβ - ZΛu|², and by how much it lowers that."""
+        work, sums = self.objective.work, self.objective.sums
+        moments = work.inverse[self.objective.layout.slots]
+        for part in work.border if sums.restricted else work.border[-1:]:
+            moments += part[self._later] * part[self._earlier]
+        right = (work.variance.root_inverse.T @ excess)[self._free]
+        change = np.linalg.solve((sums.zz @ moments.T)[self._pairs], right)
+        expanded = root.copy()
+        expanded[self._free] += change
+        return expanded, float(change @ right)
+
+
+def fit_linear_em(design: Design, reml: bool, iteration: Iteration) -> Estimates:
+    objective = Linear(design, reml)
+    update = _LairdWare(objective, iteration.accelerate)
+    theta = objective.start()
+    start = update.coordinates(theta[0], unpack(objective.layout, theta[1:]))
+    path, converged = iterate(update, start, iteration)
+    description = "EM, with parameter expansion and extrapolation" if iteration.accelerate else "EM"
+    return linear_estimates(objective, update.search, path, converged, description)

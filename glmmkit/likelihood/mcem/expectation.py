@@ -1,0 +1,233 @@
+"""The E-step: the complete-data score and information, averaged over draws of the effects.
+
+Parameters here are ω = (γ, γ_zi, φ, the entries of Λ). What counts as missing data is free to
+choose, and decides how fast EM goes (Meng and van Dyk 1997). Textbook EM holds b fixed as ω moves.
+We hold fixed the effects' standardised distance from their mode: a change t in parameter a carries
+u to u + t T_a, with T_a = m_a - K_a(u - û), where m_a is how the mode moves and K_a how its spread
+shrinks. Any such choice gives the true likelihood's score in expectation. This one leaves missing
+only what is not Gaussian in the posterior, so few iterations and few draws are needed.
+
+With C = H⁻¹ and E_a the change in Λ, K_a = (I - C)Λ⁻¹E_a. Putting C = 0 gives textbook EM.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from glmmkit.arrays import Floats
+from glmmkit.latent import products
+from glmmkit.latent.layout import positions
+from glmmkit.latent.mode import ETA, ETA_ETA, Latent, add_random_part
+from glmmkit.latent.rows import fill_slopes
+from glmmkit.likelihood.laplace import FIRST, SECOND, Laplace
+from glmmkit.likelihood.reporting import level_covariances
+from glmmkit.numerics import dense
+from glmmkit.numerics.cholesky import solve_lower, solve_upper
+from glmmkit.numerics.jit import kernel, subroutine
+
+
+class Expectation(NamedTuple):
+    scores: Floats  # (draws, parameters)
+    information: Floats  # of the complete data
+
+
+class _Carry(NamedTuple):
+    """How the effects are carried along with the parameters."""
+
+    moves: Floats  # m, (parameters, size of u)
+    root_inverse: Floats
+    standardised: bool
+
+
+class _Sums(NamedTuple):
+    """Over the draws. η_a is the change in η along entry a of Λ."""
+
+    table: Floats  # of `Slope`
+    pull: Floats  # Z' l_η
+    crossed: Floats  # (channels, entries, rows): l_ηc η_a
+    shifts: Floats  # (entries, size of u): T_a
+    hessian: Floats  # among the entries of Λ
+
+
+class _Spare(NamedTuple):
+    table: Floats
+    changes: Floats  # η_a
+    shifts: Floats  # T_a
+    vectors: Floats  # five as long as u
+
+
+@subroutine
+def _take_known_part(latent: Latent, carry: _Carry, x: Floats, spare: Floats) -> None:
+    """x becomes (I - C)x."""
+    if carry.standardised:
+        dense.copy(x, spare)
+        solve_lower(latent.layout.pattern, latent.mode.factor, spare)
+        solve_upper(latent.layout.pattern, latent.mode.factor, spare)
+        dense.add_multiple(-1.0, spare, x)
+
+
+@subroutine
+def _add_entries(
+    latent: Latent, carry: _Carry, u: Floats, spare: _Spare, sums: _Sums, score: Floats
+) -> None:
+    """One draw's terms for the entries of Λ, but for the constant -tr K_a in the score.
+
+    The Jacobian also adds -tr(K_a K_b) to the Hessian. By Stein's identity that is the mean of
+    ∇h' K_a K_b (u - û), which needs no further solve.
+    """
+    layout, rows, predictors, mode = latent
+    first, table, before = layout.first, spare.table, predictors.bounds[3]
+    pull, slope, known, pushed, other = (
+        spare.vectors[0],
+        spare.vectors[1],
+        spare.vectors[2],
+        spare.vectors[3],
+        spare.vectors[4],
+    )
+    dense.copy(slope, other)
+    _take_known_part(latent, carry, other, known)
+    products.times_root(layout, carry.root_inverse, other, known, True)
+    for k in range(len(layout.entries)):
+        a, b = layout.entries[k, 0], layout.entries[k, 1]
+        of_a, of_b = slice(first[a], first[a + 1]), slice(first[b], first[b + 1])
+        shift, change = spare.shifts[k], spare.changes[k]
+        dense.fill(other, 0.0)
+        dense.copy(mode.u[of_b], other[of_a])
+        dense.add_multiple(-1.0, u[of_b], other[of_a])
+        products.times_root(layout, carry.root_inverse, other, shift, False)
+        _take_known_part(latent, carry, shift, other)
+        for j in range(len(layout.entries)):
+            c, d = layout.entries[j, 0], layout.entries[j, 1]
+            sums.hessian[j, k] -= dense.dot(known[first[c] : first[c + 1]], shift[first[d] :])
+        dense.add_multiple(1.0, carry.moves[before + k], shift)
+        dense.add_multiple(1.0, shift, sums.shifts[k])
+        score[before + k] = dense.dot(pull[of_a], u[of_b]) + dense.dot(slope, shift)
+        products.times_root(layout, mode.root, shift, pushed, False)
+        dense.add_multiple(1.0, u[of_b], pushed[of_a])
+        dense.fill(change, 0.0)
+        products.add_effects(layout, pushed, change)
+        for channel in range(3):
+            if channel == 0 or predictors.bounds[channel + 1] > predictors.bounds[channel]:
+                second, total = table[SECOND[channel][0]], sums.crossed[channel, k]
+                for i in range(len(change)):
+                    total[i] += second[i] * change[i]
+        weighted = mode.spare_rows
+        for i in range(len(change)):
+            weighted[i] = rows.frequency[i] * table[ETA_ETA, i] * change[i]
+        for j in range(k + 1):
+            c, d = layout.entries[j, 0], layout.entries[j, 1]
+            term = dense.dot(weighted, spare.changes[j]) - dense.dot(shift, spare.shifts[j])
+            term += dense.dot(pull[of_a], spare.shifts[j][of_b])
+            term += dense.dot(pull[first[c] : first[c + 1]], shift[first[d] :])
+            sums.hessian[k, j] += term if j == k else 2.0 * term  # made symmetric later
+
+
+@kernel(allocates=False)
+def _accumulate(
+    latent: Latent, carry: _Carry, draws: Floats, spare: _Spare, sums: _Sums, scores: Floats
+) -> None:
+    layout, rows, predictors, mode = latent
+    table, by_row, pull, slope = spare.table, mode.spare_rows, spare.vectors[0], spare.vectors[1]
+    for draw in range(len(draws)):
+        u, score = draws[draw], scores[draw]
+        dense.copy(mode.fixed, by_row)
+        add_random_part(latent, u, by_row)
+        fill_slopes(rows, 0, by_row, mode.zeta, mode.phi[0], table, True)
+        for k in range(ETA_ETA, len(table)):
+            dense.add_multiple(1.0, table[k], sums.table[k])
+        products.sum_by_level(layout, table[ETA], rows.frequency, pull)
+        dense.add_multiple(1.0, pull, sums.pull)
+        products.times_root(layout, mode.root, pull, slope, True)
+        dense.add_multiple(-1.0, u, slope)  # now ∇h
+        for channel in range(3):
+            for j in range(predictors.bounds[channel], predictors.bounds[channel + 1]):
+                if j == predictors.bounds[channel]:
+                    for i in range(len(by_row)):
+                        by_row[i] = rows.frequency[i] * table[FIRST[channel], i]
+                score[j] = dense.dot(predictors.x[j], by_row) + dense.dot(carry.moves[j], slope)
+        _add_entries(latent, carry, u, spare, sums, score)
+
+
+def _carry(laplace: Laplace, standardised: bool) -> tuple[_Carry, Floats]:
+    """From a Laplace objective that has been informed at ω. Also gives tr K_a."""
+    layout, _, _, mode = laplace.latent
+    first, border = layout.first, laplace.work.border
+    root_inverse = laplace.work.variance.root_inverse
+    # m_a = C (E_a'Z'l_η + Λ⁻¹E_a û) - Λ⁻¹E_a û, where Z'l_η = Λ'⁻¹û at the mode.
+    own = [mode.u[first[a] : first[a + 1]] for a in range(len(layout.z))]
+    held, pulled = np.zeros((2, len(layout.entries), len(mode.u)))
+    traces = np.zeros(len(layout.entries))
+    for k, (a, b) in enumerate(layout.entries.tolist()):
+        effects = range(*np.searchsorted(layout.grouping, layout.grouping[a] + np.arange(2)))
+        known = standardised * level_covariances(layout, laplace.work.inverse, effects)
+        for c in effects:
+            held[k, first[c] : first[c + 1]] = root_inverse[c, a] * own[b]
+            pulled[k, first[b] : first[b + 1]] += root_inverse[c, a] * own[c]
+            traces[k] += (
+                root_inverse[c, a] * ((b == c) - known[b - effects.start, c - effects.start]).sum()
+            )
+    moves = np.concatenate([-border, held + pulled]) * standardised
+    for k, move in enumerate(moves):
+        if k >= len(border):
+            solve_lower(layout.pattern, mode.factor, move)
+        solve_upper(layout.pattern, mode.factor, move)
+    moves[len(border) :] -= held
+    return _Carry(moves, root_inverse, standardised), traces
+
+
+def expect(laplace: Laplace, batches: Iterable[Floats], standardised: bool) -> Expectation:
+    latent = laplace.latent
+    layout, _, predictors, mode = latent
+    carry, traces = _carry(laplace, standardised)
+    entries, (size,), (count,) = len(layout.entries), mode.u.shape, mode.eta.shape
+    spare = _Spare(
+        np.zeros_like(mode.slopes),
+        np.empty((entries, count)),
+        np.empty((entries, size)),
+        np.empty((5, size)),
+    )
+    sums = _Sums(
+        np.zeros_like(mode.slopes),
+        np.zeros(size),
+        np.zeros((3, entries, count)),
+        np.zeros((entries, size)),
+        np.zeros((entries, entries)),
+    )
+    parts = []
+    for draws in batches:
+        parts.append(np.empty((len(draws), len(carry.moves))))
+        _accumulate(latent, carry, draws, spare, sums, parts[-1])
+    scores, (_, _, phi, before) = np.concatenate(parts), predictors.bounds
+    scores[:, phi:before] += mode.constant[1]
+    scores[:, before:] -= traces
+    hessian = _hessian(
+        latent, carry.moves[:before], _Sums(*(total / len(scores) for total in sums))
+    )
+    hessian[phi:before, phi:before] += mode.constant[2]
+    return Expectation(scores, -0.5 * (hessian + hessian.T))
+
+
+def _hessian(latent: Latent, moves: Floats, means: _Sums) -> Floats:
+    """The mean Hessian of the complete-data log-likelihood, to be made symmetric."""
+    layout, rows, (x, bounds, *_), mode = latent
+    before, first = bounds[3], layout.first
+    hessian = np.zeros((before + len(layout.entries),) * 2)
+    # How each parameter before Λ changes each channel that the model has.
+    reach = {c: np.zeros_like(x) for c in range(3) if c == 0 or bounds[c + 1] > bounds[c]}
+    for channel, changes in reach.items():
+        changes[bounds[channel] : bounds[channel + 1]] = x[bounds[channel] : bounds[channel + 1]]
+    for loading, elements in zip(mode.root.T @ layout.z, positions(layout), strict=True):
+        reach[0] += loading * moves[:, elements]
+    fixed, mixed = hessian[:before, :before], hessian[before:, :before]
+    for channel, changes in reach.items():
+        mixed += (means.crossed[channel] * rows.frequency) @ changes.T
+        for other, others in reach.items():
+            fixed += (changes * (rows.frequency * means.table[SECOND[channel][other]])) @ others.T
+    fixed -= moves @ moves.T
+    mixed -= means.shifts @ moves.T
+    for k, (a, b) in enumerate(layout.entries.tolist()):
+        mixed[k] += moves[:, first[b] : first[b + 1]] @ means.pull[first[a] : first[a + 1]]
+    mixed *= 2.0
+    hessian[before:, before:] = means.hessian
+    return hessian

@@ -1,0 +1,192 @@
+"""The iterations of Monte Carlo EM (Wei and Tanner 1990).
+
+The M-step is a Newton-Raphson step on the sampled Q function (Lange 1995), extrapolated by Louis's
+(1982) information. The sample grows whenever the step's ascent cannot be told from noise (Caffo,
+Jank and Jones 2005). The run ends on a step that is nothing but noise, so the estimate is the root
+of one Monte Carlo score, and its error follows from that score's variance.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from glmmkit import progress
+from glmmkit.arrays import Floats
+from glmmkit.errors import InputError
+from glmmkit.latent.mode import link_unit
+from glmmkit.likelihood import reporting
+from glmmkit.likelihood.curvature import Curvature, invert_curvature
+from glmmkit.likelihood.generalised import OVERFLOW, Ending, generalised_estimates
+from glmmkit.likelihood.integration import starting_point
+from glmmkit.likelihood.laplace import Laplace
+from glmmkit.likelihood.mcem.chain import Chain, batch_size, variance_of_mean
+from glmmkit.likelihood.mcem.chart import Chart
+from glmmkit.likelihood.mcem.expectation import expect
+from glmmkit.likelihood.mcem.rejection import Rejection
+from glmmkit.likelihood.options import Iteration
+from glmmkit.likelihood.separation import Runaway, bounded_directions, find_runaway
+from glmmkit.model.design import Design
+from glmmkit.model.estimates import Estimates
+
+MAX_ITERATIONS = 300
+MAX_DRAWS = 200_000
+_FIRST_DRAWS = 30
+_ASCENT_QUANTILE = 1.645  # the gain's lower 95% limit must be above zero
+_MOST_EXTRAPOLATION = 20.0
+_ZERO = 0.02  # standard errors, within which a root of a variance is taken to be zero
+
+
+class _Step(NamedTuple):
+    score: Floats
+    taken: Floats
+    remaining: Floats  # what Newton's step on the observed information would add to `taken`
+    curvature: Curvature
+    error: Floats  # the Monte Carlo covariance of the root of the score
+    distance: float  # from that root, in standard errors
+    noise: float  # the distance expected from Monte Carlo error alone
+    ascends: bool
+    runaway: Runaway | None
+
+
+class _MonteCarloEM:
+    def __init__(self, design: Design, accelerate: bool, seed: int | None) -> None:
+        self.laplace, self.accelerate = Laplace(design), accelerate
+        latent, rng = self.laplace.latent, np.random.default_rng(seed)
+        self.chart = Chart(latent)
+        provable = len(latent.layout.z) == 1 and design.family.log_concave and design.zi is None
+        self.sampler = Rejection(latent, rng) if provable else Chain(latent, rng)
+
+    def _batches(self, count: int) -> Iterator[Floats]:
+        batch = batch_size(self.laplace.latent)
+        for done in range(0, count, batch):
+            progress.report("Monte Carlo EM: drawing effects", done, count)
+            yield self.sampler.draw(min(batch, count - done))
+
+    def step_from(self, omega: Floats, count: int) -> _Step | None:
+        """The E-step and the M-step at ω; None where the likelihood overflows."""
+        laplace, size = self.laplace, len(omega)
+        value = laplace.evaluate(self.chart.theta(omega), np.empty(size))
+        if not math.isfinite(value):
+            return None
+        laplace.inform(np.empty((size, size)))
+        self.sampler.prepare(value)
+        scores, complete = expect(laplace, self._batches(count), self.accelerate)
+        if not (np.isfinite(scores).all() and np.isfinite(complete).all()):
+            return None
+        self.chart.convert(omega, scores, complete)
+        score, variance = scores.mean(axis=0), variance_of_mean(scores, self.sampler.independent)
+        observed = complete - np.cov(scores.T).reshape(size, size)
+
+        # Take directions in which the complete information, without its signs, is the identity.
+        runaway = find_runaway(laplace.latent)
+        free = bounded_directions(size, runaway)
+        free /= np.sqrt(np.abs(np.diag(free @ complete @ free.T)) + 1e-300)[:, None]
+        values, vectors = np.linalg.eigh(free @ complete @ free.T)
+        known = np.abs(values) > 1e-10
+        directions = (vectors[:, known] / np.sqrt(np.abs(values[known]))).T @ free
+        share = directions @ observed @ directions.T
+        curvature = invert_curvature(share, directions, vectors[:, ~known].T @ free)
+        values, vectors = np.linalg.eigh(share)
+        lengths = (
+            1 / np.maximum(np.abs(values), 1 / _MOST_EXTRAPOLATION) if self.accelerate else 1.0
+        )
+        axes = vectors.T @ directions
+        taken = (axes @ score * lengths) @ axes
+        covariance = curvature.covariance
+        return _Step(
+            score,
+            taken,
+            covariance @ score - taken,
+            curvature,
+            covariance @ variance @ covariance,
+            distance=float(np.linalg.norm(curvature.axes @ score)),
+            noise=math.sqrt(abs(np.sum(covariance * variance))),
+            ascends=0.5 * score @ taken
+            > _ASCENT_QUANTILE * math.sqrt(abs(taken @ variance @ taken)),
+            runaway=runaway,
+        )
+
+
+def _relative_error(step: _Step) -> float:
+    """The largest Monte Carlo error of any combination of the estimates, in its standard errors."""
+    inverse = np.linalg.pinv(step.curvature.axes, rcond=0.0)
+    return math.sqrt(np.linalg.eigvalsh(inverse.T @ step.error @ inverse).max(initial=0.0))
+
+
+def fit_mcem(design: Design, iteration: Iteration, precision: float, seed: int | None) -> Estimates:
+    run = _MonteCarloEM(design, iteration.accelerate, seed)
+    chart, unit = run.chart, link_unit(design)
+    omega, count = chart.omega(starting_point(run.laplace)), _FIRST_DRAWS
+    # Louis's standard errors need draws of their own, and the fewer the rows the more of them.
+    enough = int(np.clip(1e6 / len(design.y), 100, 2000)) if design.groupings else count
+    path, converged = [np.append(0.0, chart.theta(omega))], False
+    last: _Step | None = None
+    moved = before = np.zeros(len(omega))
+    for _ in range(iteration.max_iterations or MAX_ITERATIONS):
+        step, used = run.step_from(omega, count), count
+        # The scores at its two ends give the last step's gain, by the trapezium rule.
+        gain = 0.5 * (before + step.score) @ moved if step else -math.inf
+        if step is None or (last and gain < -1e-3 - 3 * (step.noise + last.noise) * last.distance):
+            if last is None:
+                raise InputError(OVERFLOW)
+            moved = 0.5 * moved
+            omega, signs = chart.upright(omega - moved)
+            moved, before = signs * moved, signs * before
+            continue
+        path.append(np.append(path[-1][0] + gain, chart.theta(omega)))
+        error = _relative_error(step)
+        within_noise = step.distance < min(3 * step.noise + 1e-6, 0.1)
+        settled = (
+            within_noise and step.curvature.uphill is None and chart.is_local(step.taken, unit)
+        )
+        converged = settled and error <= precision and count >= enough
+        last, moved = step, chart.trusted(omega, step.taken, unit)
+        omega, signs = chart.upright(omega + moved)
+        if converged:
+            break
+        moved, before = signs * moved, signs * step.score
+        if not step.ascends or within_noise:
+            needed = max(enough, 1.2 * count * (error / precision) ** 2)
+            count = int(min(max(needed, count), 8 * count, MAX_DRAWS))
+    assert last is not None
+    estimates = _record(run, omega, signs, last, np.array(path[1:]), used, converged)
+    estimates.description = (
+        f"Monte Carlo EM; {used:,} draws of the effects by {run.sampler.description}"
+        if design.groupings
+        else "Monte Carlo EM; with no random effects to draw, only its Newton-Raphson M-step"
+    )
+    if design.family.name == "gaussian":
+        estimates.notes.append("Monte Carlo EM maximises the full likelihood (ML), not REML.")
+    return estimates
+
+
+def _record(
+    run: _MonteCarloEM,
+    omega: Floats,
+    signs: Floats,
+    step: _Step,
+    path: Floats,
+    count: int,
+    converged: bool,
+) -> Estimates:
+    laplace, chart = run.laplace, run.chart
+    loglik, loglik_error = run.sampler.loglik(count)
+    axes, flat = step.curvature.axes * signs, step.curvature.flat * signs
+    omega, on_boundary = chart.settle(omega, _ZERO * np.linalg.norm(axes, axis=0))
+    theta, jacobian = chart.theta(omega), chart.jacobian(omega)
+    path[:, 0] += loglik - path[-1, 0]
+    path = np.vstack([path, np.append(loglik + 0.5 * step.score @ step.taken, theta)])
+    flat = flat @ jacobian.T
+    flat = flat[np.linalg.norm(flat, axis=1) > 1e-3 * np.linalg.norm(step.curvature.flat, axis=1)]
+    ending = Ending(theta, on_boundary, Curvature(axes @ jacobian.T, flat, None), step.runaway)
+    estimates = generalised_estimates(laplace, ending, path, converged)
+    latent = laplace.latent
+    to_user = reporting.reported(laplace.design, latent.layout, theta, latent.predictors.log_phi)[1]
+    to_user = to_user @ jacobian * signs
+    variances = np.diag(to_user @ step.error @ to_user.T) + (to_user @ step.remaining) ** 2
+    # A Newton step leaves an error of second order, which matters only when there is no noise.
+    variances += (0.5 * step.distance**2 + 1e-7) ** 2 * estimates.covariance().diagonal()
+    estimates.columns["mc_error"], estimates.loglik_error = np.sqrt(variances), loglik_error
+    return estimates
