@@ -7,7 +7,7 @@ falls exponentially as the step shrinks, so a finer grid shows how large it is.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import optimize, sparse, special
