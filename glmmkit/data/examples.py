@@ -110,6 +110,8 @@ def load_example(name: str) -> "pd.DataFrame":
     """A bundled data set, with the column names and the order of factor levels that it has in R."""
     import pandas as pd
 
+    from glmmkit.data.formats.delimited import CORRECT_ROUNDING
+
     key = name.casefold()
     if key not in EXAMPLES:
         raise InputError(f"there is no example {name!r}; {suggestion(name, EXAMPLES)}")
@@ -117,4 +119,4 @@ def load_example(name: str) -> "pd.DataFrame":
     levels = json.loads((folder / "levels.json").read_bytes())[key]
     factors = {column: pd.CategoricalDtype(order) for column, order in levels.items()}
     with (folder / f"{key}.csv").open("rb") as file:
-        return pd.read_csv(file, dtype=factors, float_precision="round_trip")
+        return pd.read_csv(file, dtype=factors, **CORRECT_ROUNDING)

@@ -1,35 +1,147 @@
 """The one reader of tables, for every command and for Python."""
 
 import io
-from collections.abc import Mapping
+import os
+import sys
+from collections.abc import Iterable, Mapping
+from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from glmmkit.data.columns import as_text, tidy_columns
 from glmmkit.data.examples import load_example
-from glmmkit.data.text import read_text
+from glmmkit.data.formats.registry import identify, read_as
+from glmmkit.data.layout import column_names
+from glmmkit.data.source import Source
+from glmmkit.data.text import FilePath, display_name, read_bytes, read_stream
+from glmmkit.errors import InputError
+
+_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\xfd7zXZ\0": "lzma"}
 
 
 def read_table(
     source: Any,
     *,
+    format: str | None = None,
+    sheet: str | int | None = None,
+    table: str | None = None,
     encoding: str | None = None,
     delimiter: str | None = None,
     decimal: str | None = None,
+    header_row: int | None = None,
+    rows: str | None = None,
+    short_rows: bool = False,
+    missing: Iterable[str | float] | None = None,
+    not_missing: Iterable[str] | None = None,
+    labels: Iterable[str] | None = None,
+    numbers: Iterable[str] | None = None,
 ) -> pd.DataFrame:
-    """A table from a path, "-", "example:NAME", a frame or a dict, indexed by the file's rows."""
-    if isinstance(source, pd.DataFrame):
-        return source
-    if isinstance(source, Mapping):
-        return pd.DataFrame(dict(source))
-    if isinstance(source, str) and source.startswith("example:"):
-        return load_example(source.removeprefix("example:"))
-    frame = pd.read_csv(
-        io.StringIO(read_text(source, encoding)),
-        sep=delimiter or ",",
-        decimal=decimal or ".",
-        keep_default_na=False,
-        na_values=["", "NA", ".", "#N/A"],
-    )
-    frame.index += 2
+    """A table from a path, "-" (standard input), "example:NAME", a frame or a dict of arrays.
+
+    The table of a file is indexed by the file's row numbers. A pandas frame is returned as it is.
+
+    format: the file's format, if its name misleads; a key of `formats.registry.FORMATS`.
+    sheet: the sheet of a workbook, by name or by number from 1.
+    table: the table of an Access database, or the data frame of an RData file.
+    encoding: the encoding of the text, such as shift_jis.
+    delimiter: the character between cells, or "tab" or "space".
+    decimal: the decimal mark, "." or ",".
+    header_row: the row that names the columns.
+    rows: the rows that hold the data, as "FIRST-LAST"; either may be left out.
+    short_rows: accept rows of text that omit empty cells at their end.
+    missing: further codes for a missing value, such as -99.
+    not_missing: usual codes for a missing value that are labels here, such as NA.
+    labels: columns to keep as text, exactly as written.
+    numbers: columns to read as numbers, despite leading zeros or value labels.
+    """
+    options: dict[str, Any] = {
+        "sheet": sheet,
+        "table": table,
+        "encoding": encoding,
+        "delimiter": delimiter,
+        "decimal": decimal,
+        "header_row": header_row,
+        "rows": rows,
+        "short_rows": short_rows,
+    }
+    lists = {"missing": missing, "not_missing": not_missing, "labels": labels, "numbers": numbers}
+    for option, items in lists.items():
+        if items is not None:
+            alone = isinstance(items, str | int | float)
+            options[option] = tuple(map(as_text, [items] if alone else items))
+    is_example = isinstance(source, str) and source.startswith("example:")
+    if isinstance(source, str | os.PathLike) and not is_example:
+        if decimal not in (None, ".", ","):
+            raise InputError(f"--decimal takes . or , and not {decimal!r}")
+        return _read_file(source, format, options)
+    if format or any(options.values()):
+        given = "format" if format else next(option for option in options if options[option])
+        raise InputError(f"--{given.replace('_', '-')} applies only to a file")
+    return load_example(source.removeprefix("example:")) if is_example else _as_frame(source)
+
+
+def _read_file(path: FilePath, format: str | None, options: dict[str, Any]) -> pd.DataFrame:
+    name, stored = display_name(path), read_bytes(path)
+    raw = _unpacked(stored, name)
+    file = Path(os.path.expanduser(path))
+    on_disk = raw is stored and path != "-" and file.is_file()
+    source = Source(name, raw, file if on_disk else None, **options)
+    if not raw or raw.isspace():
+        raise source.error("the file is empty")
+    if file.suffix.lower() in (".gz", ".bz2", ".xz"):
+        file = file.with_suffix("")
+    entry = identify(source, file.suffix, format)
+    frame = read_as(entry, source)
+    if frame.empty:
+        raise source.error("there are no rows of data")
+    if entry.typed:
+        source.check_size(*frame.shape)
+        frame.columns = pd.Index(column_names([as_text(name) for name in frame], source))
+        frame.index = pd.RangeIndex(1, len(frame) + 1)
+        frame = tidy_columns(frame, source, typed=True)
     return frame
+
+
+def _unpacked(raw: bytes, name: str) -> bytes:
+    for signature, module in _COMPRESSIONS.items():
+        if raw.startswith(signature):
+            try:
+                with import_module(module).open(io.BytesIO(raw)) as stream:
+                    return read_stream(stream, name)
+            except InputError:
+                raise
+            except Exception as error:  # each codec has errors of its own
+                raise InputError(f"{name}: the file is truncated or damaged ({error})") from error
+    return raw
+
+
+def _as_frame(data: Any) -> pd.DataFrame:
+    if isinstance(data, pd.DataFrame):
+        return data
+    polars = sys.modules.get("polars")
+    if polars and isinstance(data, polars.DataFrame | polars.LazyFrame):
+        data = {column.name: _from_polars(column, polars) for column in data.lazy().collect()}
+    if not isinstance(data, Mapping):
+        kind = type(data).__name__
+        raise InputError(f"data must be a path, a data frame or a dict of columns, not {kind}")
+    try:
+        return pd.DataFrame(dict(data))
+    except (ValueError, TypeError) as error:
+        shapes = (
+            f"{name!r} has {getattr(column, 'shape', None) or len(column)}"
+            for name, column in data.items()
+            if hasattr(column, "__len__")
+        )
+        cause = "the columns must be one-dimensional and of one length"
+        raise InputError(f"{cause}: {', '.join(shapes) or error}") from None
+
+
+def _from_polars(column: Any, polars: Any) -> Any:
+    """A column by way of numpy, since `to_pandas` needs pyarrow."""
+    if column.dtype == polars.Enum:
+        return pd.Categorical(column.to_numpy(), column.dtype.categories.to_list())
+    if column.dtype == polars.Boolean and column.null_count():
+        return pd.array(column.to_list(), dtype="boolean")
+    return (column.cast(polars.Float64) if column.dtype.is_decimal() else column).to_numpy()

@@ -3,6 +3,7 @@
 import os
 import sys
 from pathlib import Path
+from typing import IO
 
 from glmmkit.errors import InputError
 
@@ -17,6 +18,11 @@ def display_name(path: FilePath) -> str:
     return "standard input" if path == "-" else os.fspath(path)
 
 
+def check_file_size(size: int, name: str) -> None:
+    if size > MAX_FILE_BYTES:
+        raise InputError(f"{name} is larger than the limit of {MAX_FILE_BYTES / 2**30:g} GiB")
+
+
 def read_bytes(path: FilePath) -> bytes:
     """The content of a local file, or of standard input for "-"."""
     name = display_name(path)
@@ -24,39 +30,49 @@ def read_bytes(path: FilePath) -> bytes:
         raise InputError(f"{name}: only local files are read; download it first")
     try:
         if path == "-":
-            raw = sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
-        elif (file := Path(path).expanduser()).is_dir():
+            return read_stream(sys.stdin.buffer, name)
+        file = Path(os.path.expanduser(path))
+        if file.is_dir():
             raise InputError(f"{name} is a folder, not a file")
-        elif file.is_file() and file.stat().st_size > MAX_FILE_BYTES:
-            raw = None
-        else:
-            with file.open("rb") as stream:  # a pipe has no size to ask for
-                raw = stream.read(-1 if file.is_file() else MAX_FILE_BYTES + 1)
+        check_file_size(file.stat().st_size, name)
+        with file.open("rb") as stream:
+            return stream.read() if file.is_file() else read_stream(stream, name)
     except FileNotFoundError:
         raise InputError(f"{name}: no such file") from None
     except OSError as error:
         raise InputError(f"{name} cannot be read: {error.strerror}") from None
-    if raw is None or len(raw) > MAX_FILE_BYTES:
-        raise InputError(f"{name} is larger than the limit of {MAX_FILE_BYTES / 2**30:g} GiB")
-    return raw
+
+
+def read_stream(stream: IO[bytes], name: str) -> bytes:
+    """All of a stream whose size is not known beforehand."""
+    parts, size = [], 0
+    while part := stream.read(2**22):
+        parts.append(part)
+        size += len(part)
+        check_file_size(size, name)
+    return b"".join(parts)
+
+
+def encoding_of(raw: bytes, name: str) -> str:
+    """Which of the usual encodings `raw` is in. `name` says where it came from."""
+    from charset_normalizer import from_bytes
+
+    match = from_bytes(raw, cp_isolation=ENCODINGS).best()
+    if match is None:
+        raise InputError(f"{name} is not text in a usual encoding; name it with --encoding")
+    return match.encoding
 
 
 def decode(raw: bytes, name: str, encoding: str | None = None) -> str:
-    """The text in `raw`, without a byte-order mark. `name` says where it came from."""
-    if encoding is None:
-        from charset_normalizer import from_bytes
-
-        match = from_bytes(raw, cp_isolation=ENCODINGS).best()
-        if match is None:
-            raise InputError(f"{name} is not text in a usual encoding; name it with --encoding")
-        return str(match)
+    """The text in `raw`, without a byte-order mark."""
+    encoding = encoding or encoding_of(raw, name)
     try:
         return raw.decode(encoding).removeprefix("\ufeff")
     except LookupError:
         raise InputError(f"--encoding: {encoding!r} is not a known encoding") from None
     except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{name}, line {line}: not {encoding} text; check --encoding") from None
+        cell = raw[max(0, error.start - 10) : error.start + 10]
+        raise InputError(f"{name}: {cell!r} is not {encoding} text; check --encoding") from None
 
 
 def read_text(path: FilePath, encoding: str | None = None) -> str:

@@ -1,0 +1,188 @@
+"""From the cells of a file to columns of numbers, truth values or labels."""
+
+import datetime
+import math
+import unicodedata
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from glmmkit.data import numerals
+from glmmkit.data.source import Source
+
+_INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\u200e\u200f\ufeff\xad"))
+
+
+def clean(text: str) -> str:
+    """`text` as the eye sees it: unpadded, on one line, with one spelling of each accent."""
+    if text.isascii() and text.isprintable():
+        return text.strip()
+    return " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
+
+
+def as_text(value: Any) -> str:
+    """A cell of any type as a label: 12.0 as 12, a date as 2024-01-31, a missing value as ""."""
+    if isinstance(value, str):
+        return clean(value)
+    if isinstance(value, bool | np.bool_):
+        return "TRUE" if value else "FALSE"
+    if isinstance(value, float):
+        return "" if math.isnan(value) else repr(float(value)).removesuffix(".0")
+    if value is None or value is pd.NA or value is pd.NaT:
+        return ""
+    if isinstance(value, datetime.datetime):
+        return value.isoformat(" ").removesuffix(" 00:00:00")
+    return clean(str(value))
+
+
+class Cells:
+    """A column's distinct cells: those written as text, and those that were stored as numbers."""
+
+    def __init__(self, column: pd.Series, source: Source) -> None:
+        try:
+            self.codes, distinct = pd.factorize(column)
+        except TypeError:  # lists and other nested values
+            self.codes, distinct = pd.factorize(column.map(as_text))
+        self.stored = np.full(len(distinct) + 1, np.nan)  # a code of -1 finds the last
+        self.written: dict[int, str] = {}
+        for level, cell in enumerate(distinct.tolist()):
+            if type(cell) is str:
+                text = clean(cell)
+            elif isinstance(cell, float | int | Decimal) and not isinstance(cell, bool):
+                if isinstance(cell, float) or abs(float(cell)) < 1e15:
+                    self.stored[level] = cell
+                    continue
+                text = str(cell)
+            else:
+                text = as_text(cell)
+            if text not in source.missing_codes:
+                self.written[level] = text
+        self.stored[np.isin(self.stored, source.missing_numbers)] = np.nan
+        self.texts = list(self.written.values())
+        self.marks = numerals.possible_marks(self.texts)
+
+    def numbers(self, mark: str) -> NDArray[np.float64]:
+        values = self.stored.copy()
+        values[list(self.written)] = numerals.to_floats(self.texts, mark)
+        return values[self.codes]
+
+    def labels(self) -> Any:
+        levels: list[str | None] = [None] * len(self.stored)
+        for level in np.flatnonzero(~np.isnan(self.stored)).tolist():
+            levels[level] = as_text(self.stored[level])
+        for level, text in self.written.items():
+            levels[level] = text
+        return pd.Series(levels).array.take(self.codes)
+
+    def are_truth_values(self) -> bool:
+        spelt = all(text.upper() in ("TRUE", "FALSE") for text in self.texts)
+        return spelt and bool(self.texts) and bool(np.isnan(self.stored).all())
+
+    def truth_values(self) -> Any:
+        levels: list[bool | None] = [None] * len(self.stored)
+        for level, text in self.written.items():
+            levels[level] = text.upper() == "TRUE"
+        values = pd.array(levels, dtype="boolean").take(self.codes)
+        return values if values.isna().any() else values.to_numpy(bool)
+
+
+def proven_marks(columns: Iterable[Cells]) -> set[str]:
+    """The decimal marks that some column proves, as 70.5 does and 1.234 does not."""
+    return {cells.marks for cells in columns if len(cells.marks) == 1}
+
+
+def _decimal_mark(cells: Cells, source: Source, proven: set[str], delimiter: str) -> str | None:
+    """The column's decimal mark, or None if it is not numeric or could be read in two ways."""
+    if source.decimal:
+        return source.decimal if source.decimal in cells.marks else None
+    if len(cells.marks) < 2:
+        return cells.marks or None
+    written = numerals.marks_written(cells.texts)
+    if not written:
+        return "."
+    if written == "." and delimiter != ";" and proven != {","}:
+        return "."
+    if written == "." and delimiter == ",":  # the comma in "1,2" may be no decimal mark at all
+        return None
+    return next(iter(proven)) if len(proven) == 1 else None
+
+
+def tidy_columns(
+    frame: pd.DataFrame,
+    source: Source,
+    *,
+    typed: bool,
+    delimiter: str = "",
+    proven: Iterable[str] = (),
+) -> pd.DataFrame:
+    """Give each column its type, and mark what is missing.
+
+    In a `typed` format, text stays text even where it spells numbers. A column that cannot be read
+    safely as numbers stays text too, and `check_labels` objects if a formula uses it.
+    """
+    texts = {
+        name: Cells(column, source)
+        for name, column in frame.items()
+        if not isinstance(column.dtype, pd.CategoricalDtype)
+        and (column.dtype.kind not in "iuf" or name in source.labels or _has_long_ids(column))
+    }
+    marks = proven_marks(texts.values()).union(proven)
+    tidy: dict[Any, Any] = {}
+    for name, column in frame.items():
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            if name not in source.numbers:
+                tidy[name] = column.cat.remove_categories(
+                    [level for level in column.cat.categories if level in ("", *source.missing)]
+                )
+                continue
+            texts[name] = Cells(column.astype(object), source)
+        if name not in texts:
+            tidy[name] = _numbers(column.to_numpy(float, na_value=np.nan), source)
+            continue
+        cells = texts[name]
+        mark = _decimal_mark(cells, source, marks, delimiter)
+        if name in source.numbers:
+            if mark is None:
+                raise _not_numbers(str(name), cells, frame.index, source)
+            tidy[name] = _numbers(cells.numbers(mark), source)
+        elif name in source.labels:
+            tidy[name] = pd.Series(cells.labels(), index=frame.index)
+        elif cells.are_truth_values():
+            tidy[name] = cells.truth_values()
+        elif mark is None or (typed and cells.texts) or numerals.are_identifiers(cells.texts):
+            tidy[name] = pd.Series(cells.labels(), index=frame.index)
+        else:
+            tidy[name] = _numbers(cells.numbers(mark), source)
+    return pd.DataFrame(tidy, index=frame.index, copy=False)
+
+
+def _has_long_ids(column: pd.Series) -> bool:
+    return column.dtype.kind in "iu" and bool((column >= 10**15).any())
+
+
+def _numbers(values: NDArray[np.float64], source: Source) -> NDArray[Any]:
+    """`values` without the user's missing codes, and as integers if they all are."""
+    if source.missing_numbers:
+        values = np.where(np.isin(values, source.missing_numbers), np.nan, values)
+    whole = all((part == np.rint(part)).all() for part in (values[:100], values))
+    return values.astype(np.int64) if whole and (np.abs(values) < 1e15).all() else values
+
+
+def _not_numbers(name: str, cells: Cells, rows: pd.Index, source: Source) -> Exception:
+    """The error for a column that the user declared numeric."""
+    odd = [
+        level
+        for level, text in cells.written.items()
+        if not numerals.is_number(text, source.decimal or ".,")
+    ]
+    if not odd:
+        return source.error(f"the decimal mark of column {name!r} is unclear; give --decimal")
+    cause = f"{cells.written[odd[0]]!r} in column {name!r} is not a number"
+    return source.error(
+        f"{cause}; correct it, or name it with --missing",
+        rows[int(np.argmax(cells.codes == odd[0]))],
+    )
