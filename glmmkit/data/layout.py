@@ -159,12 +159,12 @@ def is_note(cells: Sequence[Any]) -> bool:
     filled = [text for text in map(as_text, cells) if text]
     if len(filled) != 1 or is_number(filled[0]):
         return False
-    return " " in filled[0] or not filled[0][0].isalnum() or not filled[0].isascii()
+    return bool(re.search(r"^[*#(†]|[:：]| .* |^[-=]{3}", filled[0]))
 
 
 def _are_units(cells: list[str]) -> bool:
     filled = [text for text in cells if text]
-    return any(len(text) > 1 for text in filled) and all(map(_UNIT.fullmatch, filled))
+    return bool(filled) and all(map(_UNIT.fullmatch, filled))
 
 
 def _without_footer(body: pd.DataFrame, source: Source) -> pd.DataFrame:
