@@ -49,7 +49,8 @@ class Cells:
             self.codes, distinct = pd.factorize(column.map(as_text))
         self.stored = np.full(len(distinct) + 1, np.nan)  # a code of -1 finds the last
         self.written: dict[int, str] = {}
-        for level, cell in enumerate(distinct.tolist()):
+        cells = distinct.tolist()
+        for level, cell in enumerate(cells):
             if type(cell) is str:
                 text = clean(cell)
             elif isinstance(cell, float | int | Decimal) and not isinstance(cell, bool):
@@ -63,6 +64,8 @@ class Cells:
                 self.written[level] = text
         self.stored[np.isin(self.stored, source.missing_numbers)] = np.nan
         self.texts = list(self.written.values())
+        untouched = self.texts == cells and getattr(column.dtype, "name", "") == "str"
+        self._already_labels = column.array if untouched else None
         self.marks = numerals.possible_marks(self.texts)
 
     def numbers(self, mark: str) -> NDArray[np.float64]:
@@ -71,6 +74,8 @@ class Cells:
         return values[self.codes]
 
     def labels(self) -> Any:
+        if self._already_labels is not None:
+            return self._already_labels
         levels: list[str | None] = [None] * len(self.stored)
         for level in np.flatnonzero(~np.isnan(self.stored)).tolist():
             levels[level] = as_text(self.stored[level])

@@ -150,3 +150,16 @@ def test_examples():
     assert all(load_example(name).notna().all(axis=None) for name in EXAMPLES)
     assert read_table("example:salamanders")["mined"].cat.categories.tolist() == ["yes", "no"]
     assert load_example("dyestuff")["Yield"].mean() == 1527.5
+
+
+def test_foxpro_nulls_are_not_zeros(tmp_path):
+    fields = struct.pack("<11sc4xBBB13x", b"Y", b"I", 4, 0, 2)
+    fields += struct.pack("<11sc4xBBB13x", b"_NullFlags", b"0", 1, 0, 5)
+    header = struct.pack("<4BIHH20x", 0x30, 99, 1, 1, 2, 97, 6)
+    records = struct.pack("<ciB", b" ", 0, 1) + struct.pack("<ciB", b" ", 0, 0)
+    path = tmp_path / "trial.dbf"
+    path.write_bytes(header + fields + b"\r" + records)
+    assert read_table(path).isna().to_dict("list") == {"Y": [True, False]}
+    path.write_bytes(path.read_bytes()[:-2])
+    with pytest.raises(InputError, match="truncated"):
+        read_table(path)

@@ -6,6 +6,7 @@ first, and its result stands if the file proves regular.
 
 import io
 import re
+import warnings
 from typing import Any
 
 import numpy as np
@@ -139,13 +140,13 @@ def _read_long(text: str, lines: list[str], delimiter: str, source: Source) -> p
             na_values=list(source.missing_codes.difference(source.missing)),
             skipinitialspace=True,
             skip_blank_lines=False,
-            low_memory=False,
             **CORRECT_ROUNDING,
             **options,
         )
 
     try:
-        body = parse(as_text)
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            body = parse(as_text)  # a column of mixed types is read again below
     except ValueError:  # a row that is too long, or an open quote
         return None
     doubtful = [

@@ -70,17 +70,18 @@ def split_records(lines: list[str], delimiter: str, source: Source) -> Records:
                 if "\n" in cell and cell.count(delimiter) == cell.count("\n") * (len(record) - 1):
                     raise source.error("a stray quote joins this row to the next; remove it", row)
     if delimiter == SPACES and len({len(record) for record in records if record}) > 1:
-        return _aligned(lines) or records
+        return _aligned(lines, source.header_row) or records
     return records
 
 
-def _aligned(lines: list[str]) -> Records | None:
+def _aligned(lines: list[str], header_row: int | None) -> Records | None:
     """The records of a table laid out in fixed columns, whose cells may be blank or hold spaces."""
     lines = ["" if _RULE.fullmatch(line) else line.expandtabs().rstrip() for line in lines]
     gaps_above = (row + 1 for row, line in enumerate(lines[: min(10, len(lines) // 2)]) if not line)
     start = max(gaps_above, default=0)
     if start > 1 and _RULE.sub("", lines[start - 2]) and lines[start - 2].count("  ") > 1:
         start -= 2  # that was a line under the header, not a gap under a title
+    start = max(header_row - 1, 0) if header_row else start
     width = max(map(len, lines[start:]), default=0)
     if not 0 < width * len(lines) < 10**8 or any('"' in line for line in lines[start:]):
         return None

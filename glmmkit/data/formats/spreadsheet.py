@@ -24,7 +24,17 @@ def read(source: Source) -> pd.DataFrame:
     except calamine.PasswordError:
         raise source.error("the workbook has a password; save a copy without it") from None
     with book:
-        grid = _grid(book.get_sheet_by_name(_sheet_name(book, source)), source)
+        name = _sheet_name(book, source)
+        try:
+            sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+            merged = sheet.merged_cell_ranges
+        except calamine.MergedCellsNotSupported:  # OpenDocument
+            sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
+    grid = _grid(sheet, source)
+    for (top, left), (bottom, _) in merged:  # a merged cell belongs to each row that it spans
+        for row in grid[top + 1 : bottom + 1]:
+            if left < len(row):
+                row[left] = grid[top][left]
     header = find_header(grid, source)
     return assemble(grid[header], body_below(grid, header, source), source)
 
@@ -45,9 +55,8 @@ def _sheet_name(book: calamine.CalamineWorkbook, source: Source) -> str:
         visible = sheet.visible == calamine.SheetVisibleEnum.Visible
         if not visible or sheet.typ != calamine.SheetTypeEnum.WorkSheet:
             continue
-        rows = list(
-            sample_rows(_grid(book.get_sheet_by_name(sheet.name), source, 200), source).values()
-        )
+        cells = book.get_sheet_by_name(sheet.name, load_merged_cells=False)
+        rows = list(sample_rows(_grid(cells, source, 200), source).values())
         if rows:
             filled.append(sheet.name)
         if len(rows) > 2 and table_columns(rows[len(rows) // 2 :])[1]:
@@ -58,22 +67,13 @@ def _sheet_name(book: calamine.CalamineWorkbook, source: Source) -> str:
 def _grid(
     sheet: calamine.CalamineSheet, source: Source, rows: int | None = None
 ) -> list[list[Any]]:
-    """The cells from A1 on, as text or numbers. A merged cell belongs to each row that it spans."""
+    """The cells from A1 on, as text or numbers."""
     last_row, last_column = sheet.end or (0, 0)
     source.check_size(last_row + 1, last_column + 1)
-    grid = [
+    return [
         [cell if type(cell) in (str, float, int) else _text(cell) for cell in row]
         for row in sheet.to_python(skip_empty_area=False, nrows=rows, preserve_errors=True)
     ]
-    try:
-        merged = sheet.merged_cell_ranges
-    except calamine.MergedCellsNotSupported:
-        merged = []
-    for (top, left), (bottom, _) in merged:
-        for row in grid[top + 1 : bottom + 1]:
-            if left < len(row):
-                row[left] = grid[top][left]
-    return grid
 
 
 def _text(cell: Any) -> str:
