@@ -1,0 +1,1 @@
+"""A formula's design as statements and data, under priors that scale with the data."""

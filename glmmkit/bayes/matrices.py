@@ -1,0 +1,77 @@
+"""The small symmetric matrices inside a model, in compiled code that allocates nothing."""
+
+import math
+
+from glmmkit.arrays import Floats
+from glmmkit.numerics.jit import subroutine
+
+_MOST_ROTATION_SWEEPS = 50
+
+
+@subroutine(sums=True)
+def factorise(matrix: Floats, factor: Floats) -> float:
+    """Put L, with L L' = matrix, in the lower triangle of `factor`, which may be `matrix` itself.
+
+    Returns the log-determinant, or NaN if the matrix is not positive definite.
+    """
+    log_determinant = 0.0
+    for i in range(len(matrix)):
+        for j in range(i + 1):
+            rest = matrix[i, j]
+            for k in range(j):
+                rest -= factor[i, k] * factor[j, k]
+            if j < i:
+                factor[i, j] = rest / factor[j, j]
+            else:
+                rest = rest if rest > 0.0 else math.nan
+                factor[i, i] = math.sqrt(rest)
+                log_determinant += math.log(rest)
+    return log_determinant
+
+
+@subroutine
+def solve_upper(factor: Floats, x: Floats) -> None:
+    """Overwrite x with L'⁻¹x."""
+    for i in range(len(x) - 1, -1, -1):
+        x[i] /= factor[i, i]
+        for k in range(i):
+            x[k] -= factor[i, k] * x[i]
+
+
+@subroutine
+def invert(matrix: Floats, work: Floats, out: Floats) -> None:
+    factorise(matrix, work)
+    for column in range(len(matrix)):
+        for i in range(len(matrix)):
+            rest = float(i == column)
+            for k in range(i):
+                rest -= work[i, k] * out[column, k]
+            out[column, i] = rest / work[i, i]
+        solve_upper(work, out[column])
+        for i in range(column):
+            out[column, i] = out[i, column]
+
+
+@subroutine
+def diagonalise(matrix: Floats, work: Floats) -> None:
+    """Leave the eigenvalues on the diagonal of `work`, by Jacobi's rotations."""
+    size = len(matrix)
+    for i in range(size):
+        for j in range(size):
+            work[i, j] = matrix[i, j]
+    for _ in range(_MOST_ROTATION_SWEEPS):
+        rotated = False
+        for i in range(size):
+            for j in range(i):
+                if abs(work[i, j]) > 1e-17 * (abs(work[i, i]) + abs(work[j, j])):
+                    rotated = True
+                    angle = 0.5 * math.atan(2.0 * work[i, j] / (work[i, i] - work[j, j]))
+                    cos, sin = math.cos(angle), math.sin(angle)
+                    for k in range(size):
+                        a, b = work[i, k], work[j, k]
+                        work[i, k], work[j, k] = cos * a + sin * b, cos * b - sin * a
+                    for k in range(size):
+                        a, b = work[k, i], work[k, j]
+                        work[k, i], work[k, j] = cos * a + sin * b, cos * b - sin * a
+        if not rotated:
+            return

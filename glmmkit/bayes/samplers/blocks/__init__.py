@@ -1,0 +1,1 @@
+"""Joint updates of a latent Gaussian block: normal or flat nodes that enter linear predictors."""

@@ -1,0 +1,168 @@
+"""The sampler of a latent Gaussian block: which moves it makes, and with which scales."""
+
+import numpy as np
+
+from glmmkit.arrays import Bools, Floats, Ints
+from glmmkit.bayes.graph import Graph
+from glmmkit.bayes.samplers.blocks.affine import Block, components
+from glmmkit.bayes.samplers.blocks.directions import Directions
+from glmmkit.bayes.samplers.blocks.likelihood import Likelihood
+from glmmkit.bayes.samplers.blocks.marginal import Marginal, eliminate
+from glmmkit.bayes.samplers.blocks.quadratic import Quadratic, positions
+from glmmkit.bayes.samplers.sampler import Claim, Sampler, Step
+from glmmkit.bayes.tape import BURNIN, SWEEP, Chain
+
+_MOST_SCALES = 24
+_SMALL_BLOCK = 2500.0  # ns to factorise
+
+
+class BlockSampler(Sampler):
+    """`owned` are the cells that no other sampler need update; `inputs` those that it reads."""
+
+    def __init__(self, graph: Graph, block: Block) -> None:
+        self.graph, self.cells = graph, block.cells
+        self.normal, self.likelihood = Quadratic(block.normal), Likelihood(block, graph.known)
+        self.absorbed = np.zeros(graph.network.count, bool)
+        self.absorbed[block.normal.instruction] = True
+        self.inputs = np.concatenate(
+            [self.normal.column, self.normal.precision, self.likelihood.inputs]
+        )
+        self.directions: Directions | None = None
+        self.marginals: list[Marginal] = []
+        self.chains: list[Chain] = []
+        self._windows = 0
+        terms = block.normal
+        in_matrix = np.isin(terms.instruction, terms.instruction[terms.left != terms.right])
+        self._scalar_precisions = np.setdiff1d(terms.precision, terms.precision[in_matrix])
+        scales = self._scales()
+        gaussian = not block.families
+        limit = self._affordable if gaussian else _SMALL_BLOCK
+        small = gaussian or len(self.cells) + self.likelihood.matrix.nnz < limit
+        if small and (gaussian or len(scales)) and self._integrate(self.cells, scales, limit):
+            integrated = "all the effects"
+        else:
+            integrated = "their own effects"
+            for cells, own in self._groups(scales):
+                self._integrate(cells, own, self._affordable)
+        moved = np.concatenate([scales[:0], *(one.scales for one in self.marginals)])
+        if gaussian and integrated == "all the effects":
+            self.claims = [
+                Claim(self.cells, "Gaussian block", "they are jointly normal, given the rest")
+            ]
+        else:
+            self.directions = Directions(graph, self.cells, self.normal, self.likelihood)
+            name = "Gaussian block, by plates" if gaussian else "GLM block"
+            self.claims = [
+                Claim(self.cells, name, "they are normal or flat, and enter linear predictors")
+            ]
+        self.owned = np.append(self.cells, moved) if gaussian else self.cells
+        if len(moved):
+            name, how = (
+                ("collapsed", "integrated out") if gaussian else ("non-centred", "moving too")
+            )
+            self.claims.append(
+                Claim(moved, name, f"they set a block's scales, with {integrated} {how}")
+            )
+
+    @property
+    def _affordable(self) -> float:
+        """A factorisation is worth its cost up to some tens of passes over the block's terms."""
+        return 5e4 + 30.0 * (len(self.normal.row) + self.likelihood.matrix.nnz)
+
+    def _below(self, cells: Ints) -> Bools:
+        """For each cell of the graph, whether it is one of these or is computed from one."""
+        network = self.graph.network
+        below = network.downstream(network.producers(cells), network.is_function)
+        return np.append(below & (network.is_function | network.producers(cells)), False)[
+            network.producer
+        ]
+
+    def _above(self, cells: Ints) -> Bools:
+        """For each node, whether one of these cells is it or is computed from it."""
+        network = self.graph.network
+        seeds = network.producers(cells)
+        above = seeds | network.upstream(seeds & network.is_function, network.is_function)
+        return np.append(above, False)[self.graph.nodes.birth]
+
+    def _scales(self) -> Ints:
+        """Continuous scalars with fixed limits that set a precision, and enter no family row."""
+        graph, nodes = self.graph, self.graph.nodes
+        scalar = graph.by_node(
+            not (p.distribution.rank or p.distribution.discrete) for p in graph.plates
+        )
+        usable = (
+            scalar
+            & graph.live
+            & ~graph.cyclic
+            & graph.known[nodes.lower]
+            & graph.known[nodes.upper]
+        )
+        usable &= self._above(self.normal.precision) & ~self._above(self.likelihood.inputs)
+        # A plate of very many, such as a weight for each row, is left to other samplers.
+        usable &= np.bincount(nodes.plate, usable)[nodes.plate] <= _MOST_SCALES
+        return graph.cells_of(usable)[:_MOST_SCALES]
+
+    def _groups(self, scales: Ints) -> list[tuple[Ints, Ints]]:
+        """Each set of scales that govern the same effects, after those effects.
+
+        A residual precision governs all that its rows touch, and so joins none.
+        """
+        normal, size = self.normal, len(self.cells)
+        place = positions(self.cells, len(self.graph.values))
+        governed = []
+        for scale in scales:
+            rows = place[normal.row[self._below(np.array([scale]))[normal.precision]]]
+            governed.append(np.unique(rows[rows < size]))
+        kept = [k for k, cells in enumerate(governed) if 0 < len(cells) < size or len(scales) == 1]
+        if not kept:
+            return []
+        left = np.concatenate([governed[k] for k in kept])
+        right = size + np.repeat(kept, [len(governed[k]) for k in kept])
+        label = components(size + len(scales), left, right)
+        return [
+            (self.cells[label[:size] == one], scales[label[size:] == one])
+            for one in np.unique(label[left])
+        ]
+
+    def _integrate(self, cells: Ints, scales: Ints, limit: float) -> bool:
+        found = eliminate(cells, self.normal, self.likelihood)
+        if found is None or found.cost > limit:
+            return False
+        parts = self.normal, self.likelihood, self.absorbed
+        self.marginals.append(Marginal(self.graph, found, scales, *parts))
+        return True
+
+    def _typical(self) -> Floats:
+        """The chains' mean. A scalar precision, which has a long tail, takes their median."""
+        values = sum(chain.values for chain in self.chains) / len(self.chains)
+        cells = self._scalar_precisions
+        values[cells] = np.median([chain.values[cells] for chain in self.chains], axis=0)
+        return values
+
+    def steps(self, chains: list[Chain]) -> list[list[Step]]:
+        self.chains = chains
+        if self.directions:
+            self.directions.start(self._typical(), chains)
+        values = self._typical()
+        for marginal in self.marginals:
+            marginal.recentre(values)
+        found = []
+        for chain in chains:
+            rows, upkeep = self.likelihood.attach(chain)
+            steps = [upkeep] if rows.count else []
+            steps += self.directions.steps(chain, rows) if self.directions else []
+            found.append(steps + [marginal.step(chain, rows) for marginal in self.marginals])
+        return found
+
+    def adapt(self, sweeps: int) -> None:
+        clock, values = self.chains[0].clock, self._typical()
+        if sweeps > 1:
+            self.likelihood.adapt(sweeps)
+            for marginal in self.marginals:
+                marginal.adapt(sweeps, settled=self._windows > 0)
+            self._windows += 1
+            if self.directions:
+                self.directions.orient(values)
+                self.directions.choose_head_move(clock[SWEEP] == clock[BURNIN])
+        for marginal in self.marginals:
+            marginal.recentre(values)

@@ -1,0 +1,349 @@
+"""Compiled moves of scales θ with the effects u that they govern integrated out.
+
+Given θ, the normal terms make u normal with precision H = L L' and mean H⁻¹b, so θ has the marginal
+log-density of its other terms, plus (|L⁻¹b|² - log |H| - c) / 2. After θ moves, u is drawn afresh.
+
+With family rows, their quadratic approximation joins H and b. Then u keeps its standardised value
+L'(u - H⁻¹b) while θ moves, which is centred where the data are strong and non-centred where they are
+weak (Papaspiliopoulos, Roberts and Sköld 2007). The move of θ is reversible, so a Metropolis test of
+the approximation's error makes the whole exact (Christen and Fox 2005).
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from glmmkit.bayes.samplers.blocks.likelihood import Rows, accept, copy, dot, gain
+from glmmkit.bayes.samplers.sampler import freed, placed, steps_out, tuned, tuning
+from glmmkit.bayes.tape import FAULT, SWEEP, Chain, Tape, run
+from glmmkit.numerics import cholesky, random
+from glmmkit.numerics.jit import inline, subroutine
+from glmmkit.numerics.native import Pointer, address_of, shift, view
+from glmmkit.numerics.slice import Target, slice_step
+
+# The entries of `Scales.control`. TRIES is the independent proposals in a sweep; 0 means slices.
+TARGET, COORDINATE, TRIES, TRIED, ACCEPTED = range(5)
+PROPOSAL_DF = 6.0
+
+
+class Products(NamedTuple):
+    """Entries values[precision] × coefficient of the normal terms, by places in δ."""
+
+    count: int
+    row: Pointer
+    column: Pointer
+    precision: Pointer
+    coefficient: Pointer
+
+
+class Factor(NamedTuple):
+    lower: Pointer  # L
+    solved: Pointer  # L⁻¹b
+    height: Pointer  # one number: the effects' part of the marginal log-density
+
+
+class Effects(NamedTuple):
+    """δ holds the distances from `reference` of `cells`: first the `size` effects, then what else
+    the terms read. A last 1 follows."""
+
+    size: int
+    reach: int
+    cells: Pointer
+    reference: Pointer
+    delta: Pointer
+    inner: Products  # among the effects, in the lower triangle
+    slots: Pointer  # of those in the factor
+    cross: Products
+    outer: Products
+    starts: Pointer  # these four are the factor's `Pattern`
+    rows: Pointer
+    tail: int
+    entries: int
+    base: Pointer  # what family rows add to H
+    pull: Pointer  # and to b
+    trial: Factor
+    kept: Factor
+    inputs: int  # the cells that `kept` depends on, and the values that they had
+    input_cells: Pointer
+    input_values: Pointer
+
+
+class Scales(NamedTuple):
+    """θ on the scale of `freed`. Segment 0 of the tape has its functions, and 1 its other terms."""
+
+    count: int
+    cells: Pointer
+    lower: Pointer
+    upper: Pointer
+    tape: Tape
+    free: Pointer  # present, proposed, and as the sweep found it
+    width: Pointer
+    centre: Pointer  # of a multivariate t proposal
+    root: Pointer  # the lower Cholesky factor of its scale matrix, then its inverse
+    moments: Pointer  # sums over burn-in of θ - centre and its products
+    control: Pointer
+
+
+class Coupling(NamedTuple):
+    """The effects' columns of the family rows, and the rows' quadratic approximation."""
+
+    rows: Rows
+    starts: Pointer
+    columns: Pointer
+    coefficients: Pointer
+    weight: Pointer
+    pull: Pointer
+    standard: Pointer
+
+
+class Collapsed(NamedTuple):
+    chain: Chain
+    effects: Effects
+    scales: Scales
+    coupling: Coupling
+
+
+@inline
+def _pattern(effects: Effects) -> cholesky.Pattern:
+    starts = view(effects.starts, (effects.tail + 1,))
+    rows = view(effects.rows, (np.int64(effects.starts[effects.tail]),))
+    return cholesky.Pattern(starts, rows, effects.size, effects.tail, effects.entries)
+
+
+@subroutine
+def _solve(address: Pointer, lower: Pointer, x: Pointer, transposed: bool) -> None:
+    effects = address[0].effects
+    factor, vector = view(lower, (effects.entries,)), view(x, (effects.size,))
+    if transposed:
+        cholesky.solve_upper(_pattern(effects), factor, vector)
+    else:
+        cholesky.solve_lower(_pattern(effects), factor, vector)
+
+
+@inline
+def _read(effects: Effects, values: Pointer, first: int) -> None:
+    for i in range(first, effects.reach):
+        effects.delta[i] = values[effects.cells[i]] - effects.reference[i]
+
+
+@subroutine
+def _factorise(address: Pointer) -> float:
+    """Fill the trial factor from the present values, and return its height."""
+    effects, values = address[0].effects, address[0].chain.values
+    inner, cross, outer, delta, trial = (
+        effects.inner,
+        effects.cross,
+        effects.outer,
+        effects.delta,
+        effects.trial,
+    )
+    _read(effects, values, effects.size)
+    copy(effects.entries, effects.base, trial.lower)
+    copy(effects.size, effects.pull, trial.solved)
+    for k in range(inner.count):
+        trial.lower[effects.slots[k]] += values[inner.precision[k]] * inner.coefficient[k]
+    for k in range(cross.count):
+        entry = values[cross.precision[k]] * cross.coefficient[k]
+        trial.solved[cross.row[k]] -= entry * delta[cross.column[k]]
+    energy = cholesky.factorise(_pattern(effects), view(trial.lower, (effects.entries,)))
+    for k in range(outer.count):
+        entry = values[outer.precision[k]] * outer.coefficient[k]
+        energy += entry * delta[outer.row[k]] * delta[outer.column[k]]
+    _solve(address, trial.lower, trial.solved, False)
+    trial.height[0] = 0.5 * (dot(effects.size, trial.solved, trial.solved) - energy)
+    return trial.height[0]
+
+
+@inline
+def _keep(effects: Effects) -> None:
+    copy(effects.entries + effects.size + 1, effects.trial.lower, effects.kept.lower)
+
+
+@subroutine
+def _place(address: Pointer, free: Pointer) -> float:
+    """Set θ, and return the log-density of its other terms."""
+    scales, chain = address[0].scales, address[0].chain
+    jacobian = 0.0
+    for k in range(scales.count):
+        x, slope = placed(free[k], scales.lower[k], scales.upper[k])
+        chain.values[scales.cells[k]] = x
+        jacobian += slope if scales.lower[k] < x < scales.upper[k] else math.nan
+    run(scales.tape, 0, chain)
+    return jacobian + run(scales.tape, 1, chain)
+
+
+@inline
+def _marginal(address: Pointer, free: Pointer) -> float:
+    others = _place(address, free)
+    return others + _factorise(address) if others > -math.inf else -math.inf
+
+
+def along_scale(address: Pointer, x: float, result: Pointer) -> None:
+    scales = address[0].scales
+    scales.free[scales.control[COORDINATE]] = x
+    result[0] = _marginal(address, scales.free)
+
+
+@inline
+def _log_proposal(scales: Scales, free: Pointer) -> float:
+    inverse, distance = shift(scales.root, scales.count**2), 0.0
+    for i in range(scales.count):
+        standard = 0.0
+        for j in range(i + 1):
+            standard += inverse[i * scales.count + j] * (free[j] - scales.centre[j])
+        distance += standard * standard
+    return -0.5 * (PROPOSAL_DF + scales.count) * math.log(PROPOSAL_DF + distance)
+
+
+@inline
+def _propose(scales: Scales, rng: int, out: Pointer) -> None:
+    stretch = math.sqrt(0.5 * PROPOSAL_DF / random.gamma(rng, 0.5 * PROPOSAL_DF))
+    copy(scales.count, scales.centre, out)
+    for j in range(scales.count):
+        noise = stretch * random.normal(rng)
+        for i in range(j, scales.count):
+            out[i] += scales.root[i * scales.count + j] * noise
+
+
+@subroutine
+def _move_scales(address: Pointer) -> None:
+    """A reversible move under the marginal. The kept factor is current before and after."""
+    state = address[0]
+    chain, effects, scales = state.chain, state.effects, state.scales
+    count, free, control = scales.count, scales.free, scales.control
+    for k in range(count):
+        free[k] = freed(chain.values[scales.cells[k]], scales.lower[k], scales.upper[k])
+    copy(count, free, shift(free, 2 * count))
+    height = _place(address, free) + effects.kept.height[0]
+    if control[TRIES] and chain.clock[SWEEP] % 8:
+        proposed, excess, moved = shift(free, count), height - _log_proposal(scales, free), True
+        for _ in range(control[TRIES]):
+            _propose(scales, chain.rng, proposed)
+            other = _marginal(address, proposed) - _log_proposal(scales, proposed)
+            moved = other - excess + random.exponential(chain.rng) > 0.0
+            control[TRIED] += 1
+            if moved:
+                excess, control[ACCEPTED] = other, control[ACCEPTED] + 1
+                copy(count, proposed, free)
+                _keep(effects)
+        if not moved:
+            _place(address, free)
+        return
+    first, stride = (
+        int(count * random.uniform(chain.rng)),
+        1 if random.uniform(chain.rng) < 0.5 else count - 1,
+    )
+    target = Target(control[TARGET], address_of(address))
+    for turn in range(1 if control[TRIES] else count):
+        k = control[COORDINATE] = (first + turn * stride) % count
+        x = free[k]
+        free[k], height = slice_step(
+            target, chain.rng, x, height, scales.width[k], steps_out(chain)
+        )
+        scales.width[k] = tuned(chain, scales.width[k], 5.0 * abs(free[k] - x))
+    _keep(effects)
+
+
+@inline
+def _remember(scales: Scales) -> None:
+    for i in range(scales.count):
+        distance = scales.free[i] - scales.centre[i]
+        scales.moments[i] += distance
+        for j in range(scales.count):
+            scales.moments[(i + 1) * scales.count + j] += distance * (
+                scales.free[j] - scales.centre[j]
+            )
+
+
+def move_exactly(address: Pointer) -> None:
+    state = address[0]
+    chain, effects = state.chain, state.effects
+    stale = False
+    for k in range(effects.inputs):
+        stale |= chain.values[effects.input_cells[k]] != effects.input_values[k]
+    if stale:
+        _factorise(address)
+        _keep(effects)
+    if not effects.kept.height[0] > -math.inf:
+        chain.clock[FAULT] = effects.cells[effects.size - 1]
+        return
+    # The first sweep only draws the effects, which gives a reference near the posterior.
+    if state.scales.count and chain.clock[SWEEP]:
+        _move_scales(address)
+        if tuning(chain):
+            _remember(state.scales)
+    for k in range(effects.inputs):
+        effects.input_values[k] = chain.values[effects.input_cells[k]]
+    for i in range(effects.size):
+        effects.delta[i] = effects.kept.solved[i] + random.normal(chain.rng)
+    _solve(address, effects.kept.lower, effects.delta, True)
+    for i in range(effects.size):
+        chain.values[effects.cells[i]] = effects.reference[i] + effects.delta[i]
+
+
+@inline
+def _standardise(address: Pointer) -> None:
+    """Factorise at the present θ, and leave L'(δ - H⁻¹b) = L⁻¹(Hδ - b) in `standard`."""
+    effects, coupling, values = address[0].effects, address[0].coupling, address[0].chain.values
+    delta, standard, eta = effects.delta, coupling.standard, coupling.rows.now.eta
+    _read(effects, values, 0)
+    for i in range(effects.size):
+        effects.pull[i] = standard[i] = 0.0
+    for r in range(coupling.rows.count):
+        own = 0.0
+        for k in range(coupling.starts[r], coupling.starts[r + 1]):
+            own += coupling.coefficients[k] * delta[coupling.columns[k]]
+        slope = coupling.pull[r] - coupling.weight[r] * eta[r]
+        without = slope + coupling.weight[r] * own
+        for k in range(coupling.starts[r], coupling.starts[r + 1]):
+            effects.pull[coupling.columns[k]] += coupling.coefficients[k] * without
+            standard[coupling.columns[k]] -= coupling.coefficients[k] * slope
+    for part in (effects.inner, effects.cross):
+        for k in range(part.count):
+            i, j, entry = (
+                part.row[k],
+                part.column[k],
+                values[part.precision[k]] * part.coefficient[k],
+            )
+            standard[i] += entry * delta[j]
+            if j < i:
+                standard[j] += entry * delta[i]
+    _factorise(address)
+    _keep(effects)
+    _solve(address, effects.kept.lower, standard, False)
+
+
+def move_approximately(address: Pointer) -> None:
+    state = address[0]
+    chain, effects, scales, coupling = state
+    rows, change, before = coupling.rows, coupling.standard, shift(scales.free, 2 * scales.count)
+    _standardise(address)
+    _move_scales(address)
+    moved = False
+    for k in range(scales.count):
+        moved |= scales.free[k] != before[k]
+    if moved:
+        for i in range(effects.size):
+            change[i] += effects.kept.solved[i]
+        _solve(address, effects.kept.lower, change, True)
+        for i in range(effects.size):
+            change[i] -= effects.delta[i]
+        expected = 0.0
+        for r in range(rows.count):
+            step = 0.0
+            for k in range(coupling.starts[r], coupling.starts[r + 1]):
+                step += coupling.coefficients[k] * change[coupling.columns[k]]
+            rows.trial.eta[r] = rows.now.eta[r] + step
+            expected += step * (
+                coupling.pull[r] - coupling.weight[r] * (rows.now.eta[r] + 0.5 * step)
+            )
+        if gain(rows) - expected + random.exponential(chain.rng) > 0.0:
+            accept(rows)
+            for i in range(effects.size):
+                chain.values[effects.cells[i]] += change[i]
+        else:
+            copy(scales.count, before, scales.free)
+            _place(address, before)
+    if tuning(chain):
+        _remember(scales)

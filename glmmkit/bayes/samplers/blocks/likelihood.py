@@ -1,0 +1,198 @@
+"""A block's family rows, with each chain's linear predictor and log-densities kept between moves."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from glmmkit.arrays import Bools, Floats, Ints
+from glmmkit.bayes.distributions.families import rows_address
+from glmmkit.bayes.graph.program import ONE
+from glmmkit.bayes.samplers.blocks.affine import Block, Matrix
+from glmmkit.bayes.samplers.sampler import Step, tuning
+from glmmkit.bayes.tape import Chain
+from glmmkit.numerics.jit import call, inline, kernel, subroutine
+from glmmkit.numerics.native import Packed, Pointer, shift
+
+_GIVEN = 5  # the arguments of a family's kernel other than η
+
+
+class Point(NamedTuple):
+    """For each row, η and the log-density with its slope there."""
+
+    eta: Pointer
+    value: Pointer
+    slope: Pointer
+
+
+class Rows(NamedTuple):
+    """Family f has rows `starts[f]:starts[f + 1]`, and its kernel is at `addresses[f]`."""
+
+    count: int
+    families: int
+    starts: Pointer
+    addresses: Pointer
+    given: Pointer
+    now: Point
+    trial: Point
+
+
+class _Upkeep(NamedTuple):
+    """What others change: arguments (`slot` of `given` mirrors `source`), and terms of η."""
+
+    chain: Chain
+    rows: Rows
+    arguments: int
+    slot: Pointer
+    source: Pointer
+    terms: int
+    row: Pointer
+    cell: Pointer
+    coefficient: Pointer
+    seen: Pointer
+    centre: Pointer  # of each η
+    sums: Pointer  # for each row: of d = η - centre, d², slope, and d × slope
+
+
+@inline
+def evaluate(rows: Rows, point: Point) -> None:
+    for f in range(rows.families):
+        at = rows.starts[f]
+        given, count = shift(rows.given, _GIVEN * at), rows.starts[f + 1] - at
+        passed = count, shift(point.eta, at), given, shift(point.value, at), shift(point.slope, at)
+        call(rows.addresses[f], passed)
+
+
+@subroutine(sums=True)
+def dot(count: int, left: Pointer, right: Pointer) -> float:
+    total = 0.0
+    for i in range(count):
+        total += left[i] * right[i]
+    return total
+
+
+@subroutine(sums=True)
+def total_change(count: int, before: Pointer, after: Pointer) -> float:
+    total = 0.0
+    for i in range(count):
+        total += after[i] - before[i]
+    return total
+
+
+@subroutine
+def copy(count: int, source: Pointer, target: Pointer) -> None:
+    for i in range(count):
+        target[i] = source[i]
+
+
+@inline
+def gain(rows: Rows) -> float:
+    """The rise in log-likelihood on moving to the trial predictor."""
+    evaluate(rows, rows.trial)
+    return total_change(rows.count, rows.now.value, rows.trial.value)
+
+
+@inline
+def accept(rows: Rows) -> None:
+    for k in range(3):
+        copy(rows.count, rows.trial[k], rows.now[k])
+
+
+def _upkeep(address: Pointer) -> None:
+    state = address[0]
+    rows, values = state.rows, state.chain.values
+    for k in range(state.arguments):
+        rows.given[state.slot[k]] = values[state.source[k]]
+    for k in range(state.terms):
+        term = state.coefficient[k] * values[state.cell[k]]
+        rows.now.eta[state.row[k]] += term - state.seen[k]
+        state.seen[k] = term
+    if state.arguments or state.terms:
+        evaluate(rows, rows.now)
+    for i in range(rows.count if tuning(state.chain) else 0):
+        distance, slope = rows.now.eta[i] - state.centre[i], rows.now.slope[i]
+        state.sums[4 * i] += distance
+        state.sums[4 * i + 1] += distance * distance
+        state.sums[4 * i + 2] += slope
+        state.sums[4 * i + 3] += distance * slope
+
+
+@kernel(allocates=False)
+def _run_family(address: int, eta: Floats, given: Floats, value: Floats, slope: Floats) -> None:
+    call(address, (len(eta), eta, given, value, slope))
+
+
+class Likelihood:
+    """Also holds a quadratic approximation: a row's slope is about `pull - weight × η`."""
+
+    def __init__(self, block: Block, known: Bools) -> None:
+        self.families = families = block.families
+        empty = Matrix((0, len(known)))
+        self.matrix: Matrix = sparse.vstack([empty, *(one.rows for one in families)], format="csr")
+        self.count = self.matrix.shape[0]
+        self.starts = np.cumsum([0, *(len(one.instruction) for one in families)])
+        kinds = [one.distribution for one in families]
+        addresses = [rows_address(one.family, one.inflated) for one in kinds if one.family]
+        self.addresses = np.array(addresses, np.int64)
+        self.sources = np.concatenate(
+            [np.empty(0, np.int64), *(one.given.ravel() for one in families)]
+        )
+        self.varying = np.flatnonzero(~known[self.sources])
+        entries = self.matrix.tocoo()
+        foreign = np.ones(len(known), bool)
+        foreign[block.cells] = foreign[ONE] = False
+        outside = foreign[entries.col]
+        self.outside = entries.row[outside].astype(np.int64), entries.col[outside].astype(np.int64)
+        self.outside_coefficients = entries.data[outside]
+        self.centre, self.weight, self.pull = np.zeros((3, self.count))
+        self.states: list[_Upkeep] = []
+
+    @property
+    def inputs(self) -> Ints:
+        """The cells outside the block that the rows read."""
+        return np.append(self.sources[self.varying], self.outside[1])
+
+    def point(self, eta: Floats, given: Floats) -> Point:
+        found = Point(eta, np.empty(self.count), np.empty(self.count))
+        for address, first, last in zip(self.addresses, self.starts, self.starts[1:], strict=False):
+            own = [array[first:last] for array in found]
+            _run_family(address, own[0], given[_GIVEN * first :], own[1], own[2])
+        return found
+
+    def near_data(self, values: Floats) -> Floats:
+        kinds = [(one.distribution.family, *values[one.given[:2]]) for one in self.families]
+        return np.concatenate([[], *(family.start(y, size) for family, y, size in kinds if family)])
+
+    def expand_at(self, eta: Floats, values: Floats) -> None:
+        given, step = values[self.sources], 1e-4
+        below, above = (self.point(eta + side, given).slope for side in (-step, step))
+        self.centre[:], self.weight[:] = eta, np.maximum((below - above) / (2 * step), 0.0)
+        self.pull[:] = 0.5 * (below + above) + self.weight * eta
+
+    def attach(self, chain: Chain) -> tuple[Rows, Step]:
+        """The chain's rows, and the step that must run before any move uses them."""
+        given = chain.values[self.sources]
+        now = self.point(self.matrix @ chain.values, given)
+        trial = Point(*np.zeros((3, self.count)))
+        rows = Rows(self.count, len(self.families), self.starts, self.addresses, given, now, trial)
+        row, cell = self.outside
+        seen = self.outside_coefficients * chain.values[cell]
+        arguments = len(self.varying), self.varying, self.sources[self.varying]
+        terms = len(row), row, cell, self.outside_coefficients, seen
+        state = _Upkeep(chain, rows, *arguments, *terms, self.centre, np.zeros((self.count, 4)))
+        self.states.append(state)
+        return rows, Step(_upkeep, Packed(state))
+
+    def adapt(self, sweeps: int) -> None:
+        """Regress each row's slope on its η. By Stein's lemma that gives its mean curvature."""
+        means = sum(state.sums for state in self.states) / (sweeps * len(self.states))
+        distance, square, slope, product = np.transpose(means)
+        variance = square - distance**2
+        usable = (variance > 1e-9 * square) & np.isfinite(product)
+        self.weight[usable] = np.maximum(
+            (distance * slope - product)[usable] / variance[usable], 0.0
+        )
+        self.centre += distance
+        self.pull[:] = slope + self.weight * self.centre
+        for state in self.states:
+            state.sums[:] = 0.0

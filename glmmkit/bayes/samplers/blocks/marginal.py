@@ -1,0 +1,174 @@
+"""Laying out and tuning the moves of `collapsed.py`."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba.core import types
+from scipy import sparse
+
+from glmmkit.arrays import Bools, Floats, Ints
+from glmmkit.bayes.graph import Graph
+from glmmkit.bayes.graph.program import ONE, Kind
+from glmmkit.bayes.samplers.blocks import collapsed
+from glmmkit.bayes.samplers.blocks.collapsed import Collapsed, Coupling, Effects, Factor, Products
+from glmmkit.bayes.samplers.blocks.likelihood import Likelihood, Rows
+from glmmkit.bayes.samplers.blocks.quadratic import Quadratic, positions
+from glmmkit.bayes.samplers.sampler import Step
+from glmmkit.bayes.tape import Chain
+from glmmkit.errors import InputError
+from glmmkit.numerics import cholesky
+from glmmkit.numerics.native import FLOATS, Packed
+
+_LEAST_ACCEPTANCE = 0.15
+_DRAWS_PER_SCALE = 40  # to fit a proposal
+
+
+class Elimination(NamedTuple):
+    """Cells in the order of elimination, their factor's pattern, and its cost in about ns."""
+
+    cells: Ints
+    pattern: cholesky.Pattern
+    cost: float
+
+
+def eliminate(cells: Ints, normal: Quadratic, likelihood: Likelihood) -> Elimination | None:
+    """Those with the fewest neighbours go first. None if the factor would be too large to hold."""
+    place, rows = positions(cells, likelihood.matrix.shape[1]), abs(likelihood.matrix[:, cells])
+    row, column = place[normal.row], place[normal.column]
+    inside = (row < len(cells)) & (column < len(cells))
+    shape = (len(cells), len(cells))
+    links = sparse.csr_array((np.ones(inside.sum()), (row[inside], column[inside])), shape)
+    links = (links + rows.T @ rows).tocoo()
+    order = np.argsort(np.bincount(links.row, minlength=len(cells)), kind="stable")
+    rank = positions(order, len(cells)).astype(np.uint32)
+    try:
+        pattern = cholesky.analyse(len(cells), rank[links.row], rank[links.col])
+    except InputError:
+        return None
+    width = float(pattern.size - pattern.tail)
+    cost = (np.diff(pattern.starts) ** 2.0 / 2).sum() + 0.02 * width**3 + width**2
+    return Elimination(cells[order], pattern, cost + 10.0 * len(cells))
+
+
+class Marginal:
+    """Moves `scales` with the cells of `elimination` integrated out."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        elimination: Elimination,
+        scales: Ints,
+        normal: Quadratic,
+        likelihood: Likelihood,
+        absorbed: Bools,
+    ) -> None:
+        """`absorbed` marks the terms that `normal` stands for."""
+        network, size = graph.network, len(elimination.cells)
+        self.scales, self.normal, self.likelihood = scales, normal, likelihood
+        self.pattern, self.size = elimination.pattern, size
+        below = network.downstream(network.producers(scales), network.is_function)
+        self.instructions = np.flatnonzero(
+            below & ((graph.active & ~absorbed) | (graph.relevant & network.is_function))
+        )
+        segment = (network.kind[self.instructions] >= Kind.TERM).astype(np.int64)
+        self.tape = network.tape(self.instructions, segment, 2)
+        nodes = graph.node_of(scales)
+        self.limits = graph.values[graph.nodes.lower[nodes]], graph.values[graph.nodes.upper[nodes]]
+        is_effect = positions(elimination.cells, len(graph.values)) < size
+        moves = np.append(below, False)[network.producer] | is_effect
+        used = moves[normal.row] | moves[normal.column] | moves[normal.precision]
+        read = np.unique(normal.column[used])
+        self.cells = np.append(elimination.cells, read[~is_effect[read] & (read != ONE)])
+        place = positions(self.cells, len(graph.values))
+        row, column = place[normal.row], place[normal.column]
+        parts = (
+            (row < size) & (column <= row),
+            (row < size) & (column >= size),
+            (row >= size) & (column >= size),
+        )
+        self.taken = [np.flatnonzero(used & part) for part in parts]
+        self.products = [
+            Products(len(at), row[at], column[at], normal.precision[at], np.zeros(len(at)))
+            for at in self.taken
+        ]
+        self.slots = self._slots(self.products[0].row, self.products[0].column)
+        self.input_cells = np.unique(
+            np.concatenate([[ONE], normal.precision[used], self.cells[size:]])
+        )
+        self.columns = likelihood.matrix[:, elimination.cells]
+        self.reference, self.base = np.zeros(len(self.cells)), np.zeros(self.pattern.entries)
+        self.centre, self.root = np.zeros(len(scales)), np.zeros((2, len(scales), len(scales)))
+        self.states: list[Collapsed] = []
+
+    def _slots(self, row: Ints, column: Ints) -> Ints:
+        found = cholesky.locate(self.pattern, row.astype(np.uint32), column.astype(np.uint32))
+        return found.astype(np.int64)
+
+    def recentre(self, values: Floats) -> None:
+        """Take `values` as the reference, and the rows' present weights."""
+        self.reference[:] = values[self.cells]
+        reference = np.zeros(len(values))
+        reference[self.cells], reference[ONE] = self.reference, 1.0
+        coefficients = self.normal.coefficients(reference)
+        for products, at in zip(self.products, self.taken, strict=True):
+            products.coefficient[:] = coefficients[at]
+        if self.likelihood.count:
+            weighted = sparse.diags_array(self.likelihood.weight) @ self.columns
+            gram = (self.columns.T @ weighted).tocoo()
+            self.base[:] = 0.0
+            self.base[self._slots(gram.row, gram.col)] = gram.data
+        for state in self.states:
+            state.effects.input_values[:] = np.nan
+
+    def step(self, chain: Chain, rows: Rows) -> Step:
+        size, count, pattern, columns = self.size, len(self.scales), self.pattern, self.columns
+        inner, cross, outer = self.products
+        effects = Effects(
+            *(size, len(self.cells), self.cells, self.reference, np.ones(len(self.cells) + 1)),
+            *(inner, self.slots, cross, outer),
+            *(pattern.starts, pattern.rows, pattern.tail, pattern.entries),
+            *(self.base, np.zeros(size), self._factor(), self._factor()),
+            *(len(self.input_cells), self.input_cells, np.full(len(self.input_cells), np.nan)),
+        )
+        control = np.zeros(5, np.int64)
+        scales = collapsed.Scales(
+            *(count, self.scales, *self.limits, self.tape, np.zeros(3 * count), np.ones(count)),
+            *(self.centre, self.root, np.zeros((count + 1, count)), control),
+        )
+        coupling = Coupling(
+            *(
+                rows,
+                columns.indptr.astype(np.int64),
+                columns.indices.astype(np.int64),
+                columns.data,
+            ),
+            *(self.likelihood.weight, self.likelihood.pull, np.zeros(size)),
+        )
+        self.states.append(Collapsed(chain, effects, scales, coupling))
+        packed = Packed(self.states[-1])
+        if count:
+            control[collapsed.TARGET] = packed.entry(collapsed.along_scale, types.float64, FLOATS)
+        return Step(collapsed.move_approximately if rows.count else collapsed.move_exactly, packed)
+
+    def _factor(self) -> Factor:
+        """Its three parts are adjacent, and are copied as one."""
+        entries = self.pattern.entries
+        return Factor(*np.split(np.zeros(entries + self.size + 1), [entries, entries + self.size]))
+
+    def adapt(self, sweeps: int, settled: bool) -> None:
+        """Fit the proposal to the last window, if the chains had `settled` before it began."""
+        every = [state.scales for state in self.states]
+        count, draws = len(self.scales), sweeps * len(every)
+        moments = np.sum([scales.moments for scales in every], axis=0) / draws
+        tried = sum(scales.control[collapsed.TRIED] for scales in every)
+        accepted = sum(scales.control[collapsed.ACCEPTED] for scales in every)
+        tries = 0
+        if count and settled and draws >= _DRAWS_PER_SCALE * count:
+            covariance = moments[1:] - np.outer(moments[0], moments[0])
+            if np.linalg.eigvalsh(covariance)[0] > 1e-12 * covariance.trace():
+                self.root[0] = np.linalg.cholesky(covariance)
+                self.root[1] = np.linalg.inv(self.root[0])
+                tries = (accepted >= _LEAST_ACCEPTANCE * tried) * min(count + 1, 3)
+        self.centre += moments[0]
+        for scales in every:
+            scales.moments[:], scales.control[collapsed.TRIES :] = 0.0, (tries, 0, 0)

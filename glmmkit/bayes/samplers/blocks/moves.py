@@ -1,0 +1,240 @@
+"""Compiled moves of a block's nodes along fixed directions, given their scales.
+
+Along a direction the normal terms are an exact parabola, and the family rows are evaluated from the
+cached linear predictor, all in one vectorised pass.
+"""
+
+import math
+from typing import NamedTuple
+
+from glmmkit.bayes.samplers.blocks.likelihood import Rows, accept, dot, evaluate, gain
+from glmmkit.bayes.samplers.sampler import is_early, steps_out, tuned
+from glmmkit.bayes.tape import SWEEP, Chain
+from glmmkit.numerics import random
+from glmmkit.numerics.jit import inline, subroutine
+from glmmkit.numerics.native import Pointer, address_of, shift
+from glmmkit.numerics.slice import Target, slice_step
+
+_LONGEST_DRIFT = 4.0  # in standard deviations of the proposal
+
+# The entries of `Head.control`.
+TARGET, DIRECTION, JOINTLY, TRIED, ACCEPTED = range(5)
+
+
+class Entries(NamedTuple):
+    """Entries of the normal terms' precision: `row` and `column` are places among the cells that
+    move, with one more place for all others, and `cell` is the column's cell."""
+
+    count: int
+    row: Pointer
+    column: Pointer
+    cell: Pointer
+    precision: Pointer
+    coefficient: Pointer
+
+
+class Plate(NamedTuple):
+    """Directions that share no term, so that all can be tried at once and judged apart.
+
+    Each belongs to a member. One more member, that never moves, owns the rows that none touches.
+    """
+
+    chain: Chain
+    rows: Rows
+    entries: Entries
+    members: int
+    size: int
+    cells: Pointer
+    owner: Pointer  # of each cell
+    direction: Pointer
+    row_owner: Pointer
+    row_direction: Pointer
+    information: Pointer  # the rows' usual curvature along each member's direction
+    work: Pointer
+
+
+class Head(NamedTuple):
+    """Directions that each move a few shared nodes, with all the effects that offset them. They are
+    scaled so that the posterior is about standard normal along them."""
+
+    chain: Chain
+    rows: Rows
+    entries: Entries
+    count: int
+    size: int
+    cells: Pointer
+    directions: Pointer  # (count, size + 1)
+    row_directions: Pointer  # (count, rows)
+    width: Pointer
+    control: Pointer
+    work: Pointer
+
+
+@inline
+def _drift(slope: float, spread: float) -> float:
+    return spread * min(max(slope * spread, -_LONGEST_DRIFT), _LONGEST_DRIFT)
+
+
+def move_plate(address: Pointer) -> None:
+    """Metropolis-Hastings from a Newton step, which is a Gibbs draw where the rows are normal.
+
+    Such proposals can stick in a tail, so some sweeps take a random walk of a random length.
+    """
+    plate = address[0]
+    chain, rows, entries, n = plate.chain, plate.rows, plate.entries, plate.members + 1
+    values, now, trial = chain.values, rows.now, rows.trial
+    prior, curvature, slope, spread = (
+        plate.work,
+        shift(plate.work, n),
+        shift(plate.work, 2 * n),
+        shift(plate.work, 3 * n),
+    )
+    step, rise = shift(plate.work, 4 * n), shift(plate.work, 5 * n)
+    for k in range(6 * n):
+        plate.work[k] = 0.0
+    for k in range(entries.count):
+        i = entries.row[k]
+        entry = values[entries.precision[k]] * entries.coefficient[k] * plate.direction[i]
+        prior[plate.owner[i]] -= entry * values[entries.cell[k]]
+        curvature[plate.owner[i]] += entry * plate.direction[entries.column[k]]
+    for r in range(rows.count):
+        slope[plate.row_owner[r]] += plate.row_direction[r] * now.slope[r]
+    walks = rows.count > 0 and chain.clock[SWEEP] % (2 if is_early(chain) else 8) == 1
+    stride = math.exp(1.0 + random.normal(chain.rng)) if walks else 1.0
+    for m in range(plate.members):
+        spread[m] = 1.0 / math.sqrt(curvature[m] + plate.information[m])
+        noise = random.normal(chain.rng)
+        step[m] = stride * spread[m] * noise
+        if not walks:
+            full = prior[m] + slope[m]
+            step[m] += _drift(full, spread[m]) if rows.count else full * spread[m] ** 2
+            rise[m] = 0.5 * noise * noise
+        rise[m] += step[m] * (prior[m] - 0.5 * curvature[m] * step[m])
+        slope[m] = prior[m] - curvature[m] * step[m]
+    if rows.count:
+        for r in range(rows.count):
+            trial.eta[r] = now.eta[r] + plate.row_direction[r] * step[plate.row_owner[r]]
+        evaluate(rows, trial)
+        for r in range(rows.count):
+            rise[plate.row_owner[r]] += trial.value[r] - now.value[r]
+            slope[plate.row_owner[r]] += plate.row_direction[r] * trial.slope[r]
+        for m in range(plate.members):
+            back = 0.0 if walks else (step[m] + _drift(slope[m], spread[m])) / spread[m]
+            if not rise[m] - 0.5 * back * back + random.exponential(chain.rng) > 0.0:
+                step[m] = 0.0
+        for r in range(rows.count):
+            if step[plate.row_owner[r]] != 0.0:
+                now.eta[r], now.value[r], now.slope[r] = (
+                    trial.eta[r],
+                    trial.value[r],
+                    trial.slope[r],
+                )
+    for i in range(plate.size):
+        values[plate.cells[i]] += plate.direction[i] * step[plate.owner[i]]
+
+
+@subroutine
+def _add_multiple(count: int, base: Pointer, t: float, direction: Pointer, out: Pointer) -> None:
+    for i in range(count):
+        out[i] = base[i] + t * direction[i]
+
+
+def along_head(address: Pointer, t: float, result: Pointer) -> None:
+    """The change in log-density. The normal terms' slope and curvature lead `work`."""
+    head = address[0]
+    rows = head.rows
+    direction = shift(head.row_directions, head.control[DIRECTION] * rows.count)
+    _add_multiple(rows.count, rows.now.eta, t, direction, rows.trial.eta)
+    result[0] = gain(rows) + t * (head.work[0] - 0.5 * t * head.work[1])
+
+
+@inline
+def _slice_direction(address: Pointer, k: int) -> None:
+    head = address[0]
+    chain, entries, direction = (
+        head.chain,
+        head.entries,
+        shift(head.directions, k * (head.size + 1)),
+    )
+    slope = curvature = 0.0
+    for e in range(entries.count):
+        entry = chain.values[entries.precision[e]] * entries.coefficient[e]
+        slope -= entry * direction[entries.row[e]] * chain.values[entries.cell[e]]
+        curvature += entry * direction[entries.row[e]] * direction[entries.column[e]]
+    head.work[0], head.work[1], head.control[DIRECTION] = slope, curvature, k
+    target = Target(head.control[TARGET], address_of(address))
+    t, _ = slice_step(target, chain.rng, 0.0, 0.0, head.width[k], steps_out(chain))
+    head.width[k] = tuned(chain, head.width[k], 5.0 * abs(t))
+    accept(head.rows)
+    for i in range(head.size):
+        chain.values[head.cells[i]] += t * direction[i]
+
+
+@subroutine
+def _gradient(address: Pointer, slope: Pointer, prior: Pointer, out: Pointer) -> None:
+    """The normal terms' gradient by cell, and the whole gradient by direction."""
+    head = address[0]
+    values, entries, count = head.chain.values, head.entries, head.rows.count
+    for i in range(head.size):
+        prior[i] = 0.0
+    for e in range(entries.count):
+        entry = values[entries.precision[e]] * entries.coefficient[e]
+        prior[entries.row[e]] -= entry * values[entries.cell[e]]
+    for k in range(head.count):
+        out[k] = dot(head.size, shift(head.directions, k * (head.size + 1)), prior)
+        out[k] += dot(count, shift(head.row_directions, k * count), slope)
+
+
+@inline
+def _move_jointly(address: Pointer) -> bool:
+    """Metropolis-Hastings from one Newton step along all the directions."""
+    head = address[0]
+    chain, rows, size = head.chain, head.rows, head.size
+    before, after, change, kept = (
+        head.work,
+        shift(head.work, size),
+        shift(head.work, 2 * size),
+        shift(head.work, 3 * size),
+    )
+    step, back = shift(head.work, 4 * size), shift(head.work, 4 * size + head.count)
+    _gradient(address, rows.now.slope, before, step)
+    rise = 0.0
+    for i in range(size):
+        change[i], kept[i] = 0.0, chain.values[head.cells[i]]
+    for k in range(head.count):
+        noise = random.normal(chain.rng)
+        step[k] += noise
+        rise += 0.5 * noise * noise
+        _add_multiple(size, change, step[k], shift(head.directions, k * (size + 1)), change)
+        base, direction = (
+            rows.trial.eta if k else rows.now.eta,
+            shift(head.row_directions, k * rows.count),
+        )
+        _add_multiple(rows.count, base, step[k], direction, rows.trial.eta)
+    for i in range(size):
+        chain.values[head.cells[i]] += change[i]
+    rise += gain(rows)
+    _gradient(address, rows.trial.slope, after, back)
+    rise += 0.5 * (dot(size, before, change) + dot(size, after, change))
+    for k in range(head.count):
+        rise -= 0.5 * (step[k] + back[k]) ** 2
+    if rise + random.exponential(chain.rng) > 0.0:
+        accept(rows)
+        return True
+    for i in range(size):
+        chain.values[head.cells[i]] = kept[i]
+    return False
+
+
+def move_head(address: Pointer) -> None:
+    """A joint move with now and then a slice, if burn-in found that it works; else slices alone."""
+    head = address[0]
+    sweep, first, last = head.chain.clock[SWEEP], 0, head.count
+    if head.control[JOINTLY] >= 0:
+        head.control[TRIED] += 1
+        head.control[ACCEPTED] += _move_jointly(address)
+    if head.control[JOINTLY] > 0:
+        first = (sweep // 2) % head.count
+        last = first + sweep % 2
+    for k in range(first, last):
+        _slice_direction(address, k)

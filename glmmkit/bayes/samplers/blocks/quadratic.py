@@ -1,0 +1,65 @@
+"""The normal terms of a block, read once into cross-products that are grouped by precision."""
+
+import numpy as np
+from scipy import sparse
+
+from glmmkit.arrays import Floats, Ints
+from glmmkit.bayes.graph.program import ONE
+from glmmkit.bayes.samplers.blocks.affine import Matrix, NormalRows
+
+
+class Quadratic:
+    """-½ Σ values[precision] × coefficient × δ[row] × δ[column], listing both triangles.
+
+    Rows and columns are cells. δ is a cell's distance from a reference point, which spares the sum
+    from cancellation, and δ[ONE] is 1.
+    """
+
+    def __init__(self, normal: NormalRows) -> None:
+        self._normal, size = normal, normal.rows.shape[1]
+        precisions, self._group = np.unique(normal.precision, return_inverse=True)
+        # A column for each cell and precision that occur together, so that one product does all.
+        picked = normal.rows[normal.left]
+        picked.data[picked.indices == ONE] = 0.0
+        picked.eliminate_zeros()
+        keys, self._left = self._spread(picked, size)
+        right = self._left
+        if (normal.left != normal.right).any():
+            picked = normal.rows[normal.right]
+            picked.data[picked.indices == ONE] = 0.0
+            picked.eliminate_zeros()
+            right = self._spread(picked, size)[1]
+        products = (self._left.T @ (sparse.diags_array(normal.weight) @ right)).tocoo()
+        self._products = products.data
+        group, cell = np.divmod(keys, size)
+        ones, every = np.full(len(keys), ONE), np.arange(len(precisions))
+        self.row: Ints = np.concatenate([cell[products.row], cell, ones, np.full(len(every), ONE)])
+        self.column: Ints = np.concatenate(
+            [cell[products.col], ones, cell, np.full(len(every), ONE)]
+        )
+        self.precision: Ints = precisions[
+            np.concatenate([group[products.row], group, group, every])
+        ]
+
+    def _spread(self, rows: Matrix, size: int) -> tuple[Ints, Matrix]:
+        keyed = np.repeat(self._group, np.diff(rows.indptr)) * size + rows.indices
+        keys, columns = np.unique(keyed, return_inverse=True)
+        return keys, Matrix((rows.data, columns, rows.indptr), (rows.shape[0], len(keys)))
+
+    def coefficients(self, reference: Floats | None = None) -> Floats:
+        """About the point `reference`, a vector of all cells' values; by default, about zero."""
+        normal = self._normal
+        if reference is None:
+            reference = (np.arange(normal.rows.shape[1]) == ONE).astype(float)
+        residual = normal.rows @ reference
+        weighted = normal.weight * residual[normal.right]
+        linear = self._left.T @ weighted
+        constant = np.bincount(self._group, weighted * residual[normal.left])
+        return np.concatenate([self._products, linear, linear, constant])
+
+
+def positions(cells: Ints, size: int) -> Ints:
+    """For each of `size` cells its place among `cells`, or `len(cells)` if it is not there."""
+    found = np.full(size, len(cells))
+    found[cells] = np.arange(len(cells))
+    return found

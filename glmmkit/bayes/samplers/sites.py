@@ -1,0 +1,99 @@
+"""Nodes that are updated one at a time, each from a tape that evaluates its full conditional."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numba.core import types
+
+from glmmkit.arrays import Ints
+from glmmkit.bayes.graph import Graph
+from glmmkit.bayes.graph.network import Reached
+from glmmkit.bayes.graph.program import Kind
+from glmmkit.bayes.samplers.sampler import Sampler, Step
+from glmmkit.bayes.tape import Chain, Tape, make_tape, run, run_into
+from glmmkit.numerics.jit import inline
+from glmmkit.numerics.native import FLOATS, Packed, Pointer
+
+# The entries of `Sites.cursor`: the site being updated, the address of its target, the cell that
+# moves, and the partner that moves with it.
+SITE, TARGET, CELL, PARTNER = range(4)
+
+
+class Sites(NamedTuple):
+    """Site s has segment 2s of the tape for its functions, and 2s + 1 for its terms.
+
+    It is one cell, or a node of `size` cells whose elements are tied together.
+    """
+
+    chain: Chain
+    tape: Tape
+    count: int
+    cell: Pointer
+    size: Pointer
+    lower: Pointer  # cells
+    upper: Pointer
+    known: Pointer  # by cell
+    width: Pointer  # a tuned guess at the conditional's spread
+    probe: Pointer  # and, for conjugate sites, at its centre
+    cursor: Pointer
+    work: Pointer
+    tallies: Tape  # a segment for each site, for Dirichlet and Wishart nodes
+
+
+class Method(NamedTuple):
+    """A way to update sites. `target(sites, x, result)` is the log-density that it samples."""
+
+    name: str
+    update: Callable[..., None]
+    target: Callable[..., None] | None = None
+    tallies: bool = False
+
+
+@inline
+def recompute(sites: Sites, site: int) -> None:
+    run_into(sites.tape, 2 * site, sites.chain, sites.chain.out)
+
+
+@inline
+def settle(sites: Sites, site: int, x: float) -> None:
+    sites.chain.values[sites.cell[site]] = x
+    recompute(sites, site)
+
+
+@inline
+def conditional(sites: Sites, site: int, x: float) -> float:
+    """The log full conditional at x, up to a constant. The site is left at x."""
+    settle(sites, site, x)
+    return run(sites.tape, 2 * site + 1, sites.chain)
+
+
+class SiteSampler(Sampler):
+    def __init__(
+        self, graph: Graph, method: Method, cells: Ints, sizes: Ints, reached: Reached, room: int
+    ) -> None:
+        """`reached` numbers the sites from 0. `room` is the floats that the method needs."""
+        network, nodes = graph.network, graph.node_of(cells)
+        self.method, self.room, self.known = method, room, graph.known
+        self.sites = cells, sizes, graph.nodes.lower[nodes], graph.nodes.upper[nodes]
+        is_term = network.kind[reached.instruction] >= Kind.TERM
+        self.tape = network.tape(reached.instruction, 2 * reached.source + is_term, 2 * len(cells))
+        self.tallies = self.tape
+        if method.tallies:
+            tallies = [graph.tallies.get(operation, operation) for operation in network.operations]
+            has_tally = np.array([operation in graph.tallies for operation in network.operations])
+            site, chosen, _ = reached.where(has_tally[network.which[reached.instruction]])
+            which, records = network.which[chosen], network.record[chosen]
+            self.tallies = make_tape(tallies, which, records, site, len(cells))
+
+    def steps(self, chains: list[Chain]) -> list[list[Step]]:
+        steps, count = [], len(self.sites[0])
+        for chain in chains:
+            cursor, work = np.zeros(4, np.int64), np.zeros(self.room)
+            tuning = np.ones(count), np.ones(count), cursor, work
+            sites = Sites(chain, self.tape, count, *self.sites, self.known, *tuning, self.tallies)
+            state = Packed(sites)
+            if self.method.target:
+                cursor[TARGET] = state.entry(self.method.target, types.float64, FLOATS)
+            steps.append([Step(self.method.update, state)])
+        return steps
