@@ -133,8 +133,11 @@ def assemble(
     unused = blank.all(axis=0) & np.array([not name for name in names], bool)
     if unused.any():
         frame = frame.iloc[:, np.flatnonzero(~unused)]
-    if (empty := blank.all(axis=1)).any():  # integers and truth values may now be whole again
-        frame = tidy_columns(frame.loc[~empty], source, typed=True)
+    rows = np.flatnonzero(blank.all(axis=1))  # of these, a row of NA is an observation
+    cells = body.iloc[rows].to_numpy(object)
+    empty = [row for row, texts in zip(rows, cells, strict=True) if not any(map(as_text, texts))]
+    if empty:  # integers and truth values may now be whole again
+        frame = tidy_columns(frame.drop(frame.index[empty]), source, typed=True)
     return frame
 
 

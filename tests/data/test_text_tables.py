@@ -95,6 +95,12 @@ def test_options_settle_what_is_ambiguous(read):
     assert read("a,b,c\n1,2,3\n4,5", short_rows=True)["c"].isna().sum() == 1
 
 
+@pytest.mark.parametrize("n", [3, 1500])
+def test_a_row_of_na_is_kept_and_an_empty_row_is_not(read, n):
+    frame = read("a,b\n" + "1,2\n" * n + ",\nNA,NA\n")
+    assert frame.index[-2:].tolist() == [n + 1, n + 3]
+
+
 def test_row_names_from_r(read):
     frame = read('"y" "g"\n"1" 2.5 "a b"\n"2" 3.5 "c"\n')
     assert frame[["y", "g"]].to_dict("list") == {"y": [2.5, 3.5], "g": ["a b", "c"]}
@@ -124,3 +130,8 @@ def test_the_c_parser_agrees_with_the_careful_one(read, monkeypatch, delimiter, 
     monkeypatch.setattr(delimited, "LONG_FILE", 10**6)
     pd.testing.assert_frame_equal(quick, read(text))
     assert "<5" in late_row or quick["y"].tolist()[:1100] == values
+
+
+def test_ids_survive_a_chunk_that_holds_only_digits(read):
+    ids = ["p1"] * 1000 + ["007"] * 600_000
+    assert read("id,y\n" + ",1\n".join(ids) + ",1\n")["id"].tolist() == ids

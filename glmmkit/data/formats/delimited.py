@@ -7,7 +7,7 @@ first, and its result stands if the file proves regular.
 import io
 import re
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -112,18 +112,38 @@ def _read_long(text: str, lines: list[str], delimiter: str, source: Source) -> p
     settled = bool(source.decimal) or proven == {mark} or not (proven or delimiter == ";")
     if mark == delimiter:
         return None
-    as_text = [
+    as_text = [  # only what might pass for numbers: pandas is quicker at finding text itself
         column
         for column, cells in enumerate(columns)
-        if mark not in cells.marks
+        if (cells.marks and mark not in cells.marks)
         or names[column].strip() in source.labels
         or numerals.are_identifiers(cells.texts)
     ]
-    raw = text.encode()
     begin = len("\n".join(lines[: header + 1]).encode()) + 1
+    plan = _Plan(begin, len(names), delimiter, mark, settled, as_text)
+    body = _parse_regular(text.encode(), plan, source)
+    if body is None or body.isna().all(axis=1).any():  # empty, or NA throughout? The text tells.
+        return None
+    body.index = pd.RangeIndex(header + 2, header + 2 + len(body))
+    return assemble(names, body, source, delimiter=delimiter, proven=proven)
+
+
+class _Plan(NamedTuple):
+    """What the sample says about the rest of the file."""
+
+    begin: int  # the first byte below the header
+    width: int
+    delimiter: str
+    mark: str
+    settled: bool  # whether the decimal mark is beyond doubt
+    as_text: list[int]
+
+
+def _parse_regular(raw: bytes, plan: _Plan, source: Source) -> pd.DataFrame | None:
+    begin, width, delimiter, mark, settled, as_text = plan
     end = len(raw) - 1000 + len(raw[-1000:].rstrip(b"\n"))
     n_lines, n_delimiters, zero_padded = _scan(memoryview(raw)[begin - 1 : end], delimiter)
-    source.check_size(n_lines, len(names))
+    source.check_size(n_lines, width)
 
     def parse(text_columns: list[int], **options: Any) -> pd.DataFrame:
         stream = io.BytesIO(raw)
@@ -132,7 +152,7 @@ def _read_long(text: str, lines: list[str], delimiter: str, source: Source) -> p
             stream,
             sep=delimiter,
             header=None,
-            names=range(len(names)),
+            names=range(width),
             nrows=n_lines,
             dtype=dict.fromkeys(text_columns, str),
             decimal=mark,
@@ -151,21 +171,18 @@ def _read_long(text: str, lines: list[str], delimiter: str, source: Source) -> p
         return None
     doubtful = [
         column
-        for column in range(len(names))
+        for column in range(width)
         if column not in as_text and _needs_its_text(body[column], zero_padded, settled)
     ]
     if doubtful:
         body[doubtful] = parse(doubtful, usecols=doubtful)
     # No row is too long, so none is too short if the delimiters add up.
-    spare = n_delimiters - n_lines * (len(names) - 1)
+    spare = n_delimiters - n_lines * (width - 1)
     if b'"' in raw:
-        for column in as_text + doubtful:
+        for column in body.select_dtypes(exclude="number"):
             if "".join(body[column].dropna().unique().tolist()).count(delimiter):
                 spare -= int(body[column].str.count(re.escape(delimiter)).sum())
-    if spare or len(body) != n_lines:
-        return None
-    body.index = pd.RangeIndex(header + 2, header + 2 + n_lines)
-    return assemble(names, body, source, delimiter=delimiter, proven=proven)
+    return None if spare or len(body) != n_lines else body
 
 
 def _scan(raw: memoryview, delimiter: str) -> tuple[int, int, bool]:
@@ -188,7 +205,7 @@ def _scan(raw: memoryview, delimiter: str) -> tuple[int, int, bool]:
 def _needs_its_text(column: pd.Series, zero_padded: bool, mark_is_settled: bool) -> bool:
     """Whether parsing the column as numbers failed, or may have lost something."""
     if column.dtype.kind not in "if":
-        return True
+        return not pd.api.types.is_string_dtype(column)
     values = column.to_numpy()
     if column.dtype.kind == "f" and (values > np.floor(values)).any():
         return not mark_is_settled
