@@ -137,7 +137,7 @@ def assemble(
     cells = body.iloc[rows].to_numpy(object)
     empty = [row for row, texts in zip(rows, cells, strict=True) if not any(map(as_text, texts))]
     if empty:  # integers and truth values may now be whole again
-        frame = tidy_columns(frame.drop(frame.index[empty]), source, typed=True)
+        frame = tidy_columns(frame.drop(frame.index.take(empty)), source, typed=True)
     return frame
 
 

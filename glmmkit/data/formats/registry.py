@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import pandas as pd
 
-import glmmkit
 from glmmkit.data.source import Source
 from glmmkit.errors import InputError, suggestion
 
@@ -132,7 +131,7 @@ def read_as(entry: Format, source: Source) -> pd.DataFrame:
 
 def install_command(extra: str | None) -> str:
     """How to add an extra: from the checkout, as glmmkit is not on PyPI."""
-    root = Path(glmmkit.__file__).parents[1]
+    root = Path(__file__).parents[3]
     suffix = f"[{extra}]" if extra else ""
     python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
     if (root / "pyproject.toml").exists():
