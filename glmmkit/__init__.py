@@ -4,23 +4,35 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from glmmkit.api.bugs import bugs as bugs
+    from glmmkit.api.bugs import distribution as distribution
+    from glmmkit.api.bugs import plot_model as plot_model
     from glmmkit.api.fit import fit as fit
+    from glmmkit.api.script import script as script
+    from glmmkit.bayes.language.declarations import Declarations as Declarations
     from glmmkit.data.examples import load_example as load_example
     from glmmkit.data.table import read_table as read_table
     from glmmkit.errors import InputError as InputError
     from glmmkit.model.model import Model as Model
     from glmmkit.results.fit import Fit as Fit
+    from glmmkit.results.posterior import Posterior as Posterior
 
 __version__ = "0.1.0"
 
 # Each name is imported when first used, so that `glmmkit --help` loads neither numba nor pandas.
 _HOMES = {
+    "Declarations": "bayes.language.declarations",
     "Fit": "results.fit",
     "InputError": "errors",
     "Model": "model.model",
+    "Posterior": "results.posterior",
+    "bugs": "api.bugs",
+    "distribution": "api.bugs",
     "fit": "api.fit",
     "load_example": "data.examples",
+    "plot_model": "api.bugs",
     "read_table": "data.table",
+    "script": "api.script",
 }
 __all__ = sorted(_HOMES)
 

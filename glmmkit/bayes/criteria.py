@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp
 
-from glmmkit.arrays import Floats
+from glmmkit.arrays import Bools, Floats
 from glmmkit.bayes.diagnostics import rhat_and_ess
 from glmmkit.errors import InputError
 
@@ -75,14 +75,18 @@ def loo(log_likelihood: Floats) -> Predictive:
     return _total(densities, penalties, shapes > min(0.7, 1 - 1 / math.log10(count)))
 
 
-def _checked(log_likelihood: Floats) -> Floats:
+def enough_draws(log_likelihood: Floats) -> bool:
     chains, draws, observations = log_likelihood.shape
-    if chains * draws < _FEWEST_DRAWS or draws < 8 or not observations:
+    return chains * draws >= _FEWEST_DRAWS and draws >= 8 and observations > 0
+
+
+def _checked(log_likelihood: Floats) -> Floats:
+    if not enough_draws(log_likelihood):
         raise InputError(f"WAIC and LOO need observed nodes, and at least {_FEWEST_DRAWS} draws")
     return log_likelihood
 
 
-def _total(densities: Floats, penalties: Floats, unreliable: np.ndarray) -> Predictive:
+def _total(densities: Floats, penalties: Floats, unreliable: Bools) -> Predictive:
     terms = -2 * densities
     se = math.sqrt(len(terms) * terms.var(ddof=1)) if len(terms) > 1 else math.nan
     return Predictive(float(terms.sum()), se, float(penalties.sum()), int(unreliable.sum()), terms)

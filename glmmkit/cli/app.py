@@ -7,13 +7,15 @@ from typing import Annotated
 import typer
 
 from glmmkit import __version__
-from glmmkit.cli import data, fit
+from glmmkit.cli import bugs, data, fit
 from glmmkit.cli.common import command
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 
 for function in (
     fit.fit,
+    bugs.bugs,
+    bugs.script,
     data.examples,
 ):
     app.command()(command(function))

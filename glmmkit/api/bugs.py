@@ -1,0 +1,227 @@
+"""`glmmkit.bugs`."""
+
+import os
+import re
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from glmmkit.bayes.distributions import Distribution, user_distribution
+from glmmkit.bayes.examples import BUGS_EXAMPLES, example_files
+from glmmkit.bayes.graph import Graph, build_graph
+from glmmkit.bayes.language.declarations import Declarations, own_distributions
+from glmmkit.bayes.language.model import Program, parse_model
+from glmmkit.bayes.language.operators import Dialect
+from glmmkit.bayes.language.rewriting import parts
+from glmmkit.bayes.language.source import Source
+from glmmkit.bayes.language.values import read_data, read_inits
+from glmmkit.bayes.run import sample
+from glmmkit.bayes.sensitivity import vague_precisions
+from glmmkit.bayes.statements import Stochastic
+from glmmkit.data.text import FilePath
+from glmmkit.errors import InputError
+from glmmkit.model.expression import Name
+from glmmkit.results.posterior import Posterior
+
+DEFAULT_CHAINS = 4
+_LARGEST_BY_DEFAULT = 50  # unknown elements of an array that is monitored unasked
+
+
+class Compiled(NamedTuple):
+    """A model joined to its data."""
+
+    title: str
+    graph: Graph
+    notes: list[str]
+    monitor: tuple[str, ...] = ()  # what a bundled example shows
+
+
+def bugs(
+    model: FilePath | Declarations,
+    data: Any = None,
+    inits: Any = None,
+    monitor: str | Iterable[str] | None = None,
+    *,
+    chains: int | None = None,
+    draws: int | None = None,
+    burnin: int | None = None,
+    thin: int = 1,
+    seed: int | None = None,
+    sampler: str = "auto",
+    dialect: Dialect = "winbugs",
+    distributions: Iterable[Distribution] = (),
+    pointwise: bool = False,
+    stream: FilePath | None = None,
+    workers: int | None = None,
+    encoding: str | None = None,
+) -> Posterior:
+    """Sample a model: a BUGS file, its text, "example:NAME", or `Declarations`.
+
+    data: a path, the text of a `list(...)`, a dict or a data frame; or a list of these.
+    inits: the same, one for each chain; or a function of the chain's number from 0 and a
+        `numpy.random.Generator`, which returns a dict. What is left out is generated.
+    monitor: nodes such as "beta", "beta[2]" or "Sigma[1,]". By default the unknowns and the
+        quantities derived from them, except large arrays.
+    chains: by default 4, or one for each set of initial values if several are given.
+    draws: kept in each chain. Without it the run goes on until R-hat and ESS pass.
+    sampler: "auto", or "ars" or "slice" for plain single-site updates.
+    dialect: "jags" for JAGS' reading of text that WinBUGS reads otherwise.
+    distributions: the user's own, from `glmmkit.distribution`.
+    pointwise: keep each observation's log-likelihood, for WAIC and LOO.
+    stream: a new file that holds the draws, in place of memory.
+    workers: the most threads to run chains on.
+    """
+    compiled = compile_model(model, data, dialect, distributions, encoding)
+    graph, notes = compiled.graph, compiled.notes
+    starts, chains = starting_values(inits, chains, encoding, notes)
+    wanted = node_names(monitor) or compiled.monitor or _default_monitor(graph, notes)
+    wanted = [name for name in wanted if name != "deviance" or name in graph.variables]
+    priors = vague_precisions(graph)
+    run = sample(
+        graph,
+        [*wanted, *(prior.node for prior in priors)],
+        chains=chains,
+        inits=starts,
+        draws=draws,
+        burnin=burnin,
+        thin=thin,
+        seed=seed,
+        sampler=sampler,
+        deviance=True,
+        pointwise=pointwise,
+        store=stream,
+        workers=workers,
+    )
+    return Posterior(compiled.title, run, graph.select(wanted)[0], notes, priors, pointwise)
+
+
+def distribution(log_density: Callable[..., float] | None = None, **support: Any) -> Any:
+    """Decorate `log_density(value, *parameters)`, to use it under its name in a model.
+
+    The function is compiled by numba. Keywords: `lower` and `upper` (numbers, or parameters'
+    names), `discrete`, `ranks` (1 or 2 for each argument that is a vector or a matrix), `name`,
+    and `log_concave` (the arguments in which ARS may rely on that).
+    """
+    if log_density is None:
+        return lambda function: user_distribution(function, **support)
+    return user_distribution(log_density, **support)
+
+
+def plot_model(
+    model: FilePath | Declarations,
+    data: Any = None,
+    *,
+    dialect: Dialect = "winbugs",
+    encoding: str | None = None,
+    axes: Any = None,
+) -> Any:
+    """The figure of a model's graph, without running it. `data` shades the observed nodes."""
+    from glmmkit.report.graph_plot import plot_graph
+
+    _, program, example = _read_model(model, dialect, encoding)
+    given = read_data(example_files(example)[1] if example and data is None else data, encoding)
+    return plot_graph(program.statements, given.values, axes)
+
+
+def _read_model(
+    model: FilePath | Declarations, dialect: Dialect, encoding: str | None
+) -> tuple[str, Program, str | None]:
+    """A title, the statements, and the name of the bundled example if it is one."""
+    if isinstance(model, Declarations):
+        if not (statements := tuple(model)):
+            raise InputError("the model declares no nodes")
+        return "declared in Python", Program(statements), None
+    if not isinstance(model, str | os.PathLike):
+        raise InputError(f"a model is a path, text or Declarations, not a {type(model).__name__}")
+    if isinstance(model, str) and ("\n" in model or model.rstrip().endswith("}")):
+        return "given as text", parse_model(Source.of(model, "the model"), dialect), None
+    title = str(model)
+    example = title.removeprefix("example:") if title.startswith("example:") else None
+    source = Source.read(title if example is None else example_files(example)[0], encoding)
+    return title, parse_model(source, dialect), example
+
+
+def compile_model(
+    model: FilePath | Declarations,
+    data: Any,
+    dialect: Dialect = "winbugs",
+    distributions: Iterable[Distribution] = (),
+    encoding: str | None = None,
+) -> Compiled:
+    title, program, example = _read_model(model, dialect, encoding)
+    monitor = BUGS_EXAMPLES[example].monitor if example else ()
+    data = example_files(example)[1] if example and data is None else data
+    distributions = [
+        *distributions,
+        *(own_distributions(model) if isinstance(model, Declarations) else ()),
+    ]
+    if not all(isinstance(own, Distribution) for own in distributions):
+        raise InputError("distributions is a list of functions decorated by glmmkit.distribution")
+    given = read_data(data, encoding)
+    own = {one.name: one for one in distributions}
+    graph = build_graph(program.statements, given.values, dialect, distributions=own)
+    notes = [*program.notes, *given.notes]
+    if unused := graph.unused_data:
+        listed = ", ".join(unused[:8]) + ", ..." * (len(unused) > 8)
+        cause = f"{given.places[unused[0]]}: the model does not use {listed}"
+        if not graph.has_data.any() and not graph.live.any():
+            raise InputError(f"{cause}, and none of its nodes is observed; do the names differ?")
+        notes.append(f"{cause}.")
+    if not graph.has_data.any() and not graph.live.any():
+        notes.append("No node is observed, so these are draws from the prior.")
+    return Compiled(title, graph, notes, monitor)
+
+
+def starting_values(
+    inits: Any, chains: int | None, encoding: str | None, notes: list[str]
+) -> tuple[Any, int]:
+    """Initial values as the engine takes them, and the number of chains.
+
+    Chains beyond those given start at dispersed values: a shared start would blind R-hat.
+    """
+    if callable(inits):
+
+        def generated(chain: int, generator: np.random.Generator) -> Any:
+            return read_data(inits(chain, generator)).values
+
+        return generated, DEFAULT_CHAINS if chains is None else chains
+    given, read = read_inits(inits, encoding)
+    notes += read
+    if chains is None:
+        chains = len(given) if len(given) > 1 else DEFAULT_CHAINS
+    if given and len(given) != chains:
+        rest = "the others start at generated values" if len(given) < chains else "some are unused"
+        notes.append(f"{len(given)} set(s) of initial values for {chains} chain(s): {rest}.")
+    return lambda chain, _: given[chain] if chain < len(given) else {}, chains
+
+
+def node_names(monitor: str | Iterable[str] | None) -> list[str]:
+    """Names from text such as "alpha, Sigma[1,2]", or from several such texts."""
+    texts = [monitor] if isinstance(monitor, str) else monitor or ()
+    return [
+        name for text in texts for name in re.findall(r"[^,\s\[]+(?:\s*\[[^]]*\]?)?", str(text))
+    ]
+
+
+def _default_monitor(graph: Graph, notes: list[str]) -> list[str]:
+    """Stochastic nodes, and logical ones that nothing else reads, which exist to be looked at."""
+    read = {
+        part.name
+        for statement in graph.statements
+        for part, _ in parts(statement)
+        if isinstance(part, Name) and part.name != statement.target.name
+    }
+    sizes = {
+        name: int(np.count_nonzero(~graph.known[cells[cells > 0]]))
+        for statement in graph.statements
+        if isinstance(statement, Stochastic) or statement.target.name not in read
+        for name, cells in [(statement.target.name, graph.variables[statement.target.name])]
+    }
+    sizes = {name: size for name, size in sizes.items() if size}
+    if not sizes:
+        raise InputError("the data determine every node, so there is nothing to sample")
+    most = max(_LARGEST_BY_DEFAULT, min(sizes.values()))
+    if large := [name for name, size in sizes.items() if size > most]:
+        notes.append(f"Large arrays are monitored only when named: {', '.join(large)}.")
+    return sorted((name for name in sizes if name not in large), key=lambda name: sizes[name] > 1)
