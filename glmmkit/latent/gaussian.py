@@ -33,13 +33,13 @@ class CrossProducts(NamedTuple):
     freedom: float  # the rows, less the fixed effects for restricted likelihood
     restricted: bool
     constant: float  # of the log-likelihood
-    floor: float
 
 
 class GaussianWork(NamedTuple):
     """What `marginal` leaves behind about the last θ."""
 
     root: Floats
+    floors: Floats  # under its pivots
     factor: Floats
     inverse: Floats
     # The first p rows are U', with Var(u | y) = σ²(H⁻¹ + UU'); the last is û / σ.
@@ -80,13 +80,12 @@ def cross_products(design: Design, layout: Layout, restricted: bool) -> CrossPro
     p = len(basis)
     zz, zx = np.empty(layout.slots.shape), np.empty((p + 1, layout.pattern.size))
     xx, shift = np.zeros((p + 1, p + 1)), np.empty(p)
-    weight, rows, mean_weight, log_weights, log_units = weighting_of(design)
+    weight, rows, _, log_weights, log_units = weighting_of(design)
     block = np.empty((p, min(len(weight), products.ROW_BLOCK)))
     _read_rows(layout, basis, design.y - design.offset, weight, block, (zz, zx, xx, shift))
     # Restricted likelihood depends on the units of X: these are the user's, as in lme4.
     constant = 0.5 * log_weights - restricted * log_units
-    floor = products.RELATIVE_FLOOR / (rows * mean_weight)
-    return CrossProducts(zz, zx, xx, shift, rows - restricted * p, restricted, constant, floor)
+    return CrossProducts(zz, zx, xx, shift, rows - restricted * p, restricted, constant)
 
 
 @kernel(allocates=False)
@@ -109,10 +108,11 @@ def _read_rows(
         xx[p, j] = xx[j, p] = dense.dot(x[j], y)
 
 
-def gaussian_work(layout: Layout, sums: CrossProducts) -> GaussianWork:
+def gaussian_work(layout: Layout, sums: CrossProducts, weighting: Weighting) -> GaussianWork:
     factor, inverse = np.empty((2, layout.pattern.entries))
     return GaussianWork(
         np.zeros((len(layout.z), len(layout.z))),
+        variance.first_floors(layout, weighting.rows * weighting.mean_weight),
         factor,
         inverse,
         np.empty_like(sums.zx),
@@ -140,7 +140,7 @@ def marginal(
     border, schur = work.border, work.schur
     if not sigma2 > 0.0:
         return math.nan
-    products.set_root(layout, theta[1:], 1.0 / sigma2, sums.floor, work.root)
+    products.set_root(layout, theta[1:], 1.0 / sigma2, work.floors, work.root)
     products.assemble(layout, work.root, sums.zz, work.scratch, work.factor)
     log_determinant = factorise(layout.pattern, work.factor)
     for j in range(p + 1):
@@ -165,6 +165,7 @@ def marginal(
     invert_selected(layout.pattern, work.factor, work.inverse)
     loadings = border[: p * sums.restricted]
     variance.relative_score(layout, work.inverse, loadings, u, u[:0], work.variance)
+    variance.adjust_floors(layout, work.root, work.variance, work.floors)
     work.variance.score[0] = 0.5 * (squares / sigma2 - sums.freedom)
     variance.relative_information(layout, work.factor, loadings, u, sums.freedom, work.variance)
     variance.set_jacobian(layout, work.root, sigma2, work.variance)

@@ -13,6 +13,7 @@ from glmmkit.arrays import Floats, Ints
 from glmmkit.latent import products
 from glmmkit.latent.layout import Layout, layout_of
 from glmmkit.latent.rows import Rows, fill_slopes, rows_of, slope_table
+from glmmkit.latent.variance import first_floors
 from glmmkit.model.design import Design
 from glmmkit.model.families.inflation import Slope
 from glmmkit.numerics import dense
@@ -38,6 +39,7 @@ class Mode(NamedTuple):
     """What `find_mode` leaves behind about the last θ. It starts from there the next time."""
 
     root: Floats
+    floors: Floats  # under its pivots
     u: Floats
     fixed: Floats  # η without the random effects
     eta: Floats
@@ -54,7 +56,6 @@ class Mode(NamedTuple):
     spare_rows: Floats
     spare_effects: Floats
     spare_cells: Floats
-    floor: float
     tolerance: float
 
 
@@ -79,6 +80,7 @@ def latent_of(design: Design) -> Latent:
     u, gradient, step, spare_effects = np.zeros((4, layout.pattern.size))
     mode = Mode(
         np.zeros((len(layout.z), len(layout.z))),
+        np.empty(len(layout.z)),
         u,
         fixed,
         eta,
@@ -95,13 +97,12 @@ def latent_of(design: Design) -> Latent:
         spare_rows,
         spare_effects,
         np.empty(layout.slots.shape[1]),
-        0.0,
         _TOLERANCE * unit,
     )
     latent = Latent(layout, rows, design.derived["predictors"], mode)
     restart(latent, design.family.start(design.y, design.size))
-    floor = products.RELATIVE_FLOOR * unit**2 / max(float(weight.sum()), 1e-100)
-    return latent._replace(mode=mode._replace(floor=floor))
+    mode.floors[:] = first_floors(layout, float(weight.sum()) / unit**2 + 1e-100)
+    return latent
 
 
 def _predictors(design: Design) -> Predictors:
@@ -141,7 +142,7 @@ def set_parameters(latent: Latent, theta: Floats) -> None:
         call(rows.density.constant_at, (count, y, rows.size, y, phi, terms, count))
         for k in range(3):
             mode.constant[k] = dense.dot(terms[k], rows.frequency)
-    products.set_root(layout, theta[bounds[3] :], 1.0, mode.floor, mode.root)
+    products.set_root(layout, theta[bounds[3] :], 1.0, mode.floors, mode.root)
 
 
 @subroutine

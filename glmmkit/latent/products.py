@@ -7,26 +7,19 @@ from glmmkit.latent.layout import Layout, pair
 from glmmkit.numerics.dense import add_multiple, add_products, fill
 from glmmkit.numerics.jit import subroutine
 
-# The floor under Ψ, as a share of the sampling variance of a typical level's effect.
-RELATIVE_FLOOR = 1e-10
 ROW_BLOCK = 512
 
 
 @subroutine
-def set_root(layout: Layout, entries: Floats, scale: float, floor: float, root: Floats) -> None:
-    """Λ, the Cholesky factor of Ψ = scale · entries + floor · diag(each effect's levels).
-
-    The score for Ψ is computed through Λ⁻¹, so engines keep a negligible floor under Ψ. That is
-    what lets them ask, on the boundary, whether moving inward would help.
-    """
+def set_root(layout: Layout, entries: Floats, scale: float, floors: Floats, root: Floats) -> None:
+    """Λ, the Cholesky factor of Ψ = scale · entries, with `floors` added to its pivots."""
     for k in range(len(entries)):
         a, b = layout.entries[k, 0], layout.entries[k, 1]
         remainder = scale * entries[k]
         for c in range(b):
             remainder -= root[a, c] * root[b, c]
         if a == b:
-            levels = layout.first[a + 1] - layout.first[a]
-            root[a, a] = math.sqrt(max(remainder, 0.0) + floor * levels)
+            root[a, a] = math.sqrt(max(remainder, 0.0) + floors[a])
         else:
             root[a, b] = remainder / root[b, b] if root[b, b] > 0.0 else 0.0
 

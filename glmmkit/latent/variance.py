@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmmkit.arrays import Floats
+from glmmkit.arrays import Floats, Ints
 from glmmkit.latent.layout import Layout, pair
 from glmmkit.numerics.cholesky import solve_lower
 from glmmkit.numerics.dense import add_multiple, add_products, dot, fill
@@ -20,11 +20,16 @@ from glmmkit.numerics.jit import inline, subroutine
 # With several groupings, this share of the levels' own expected information keeps the average
 # information positive definite when there are few levels.
 _EXPECTED_SHARE = 0.05
+# The score for Ψ is found through Λ⁻¹, so Ψ is kept above a floor: this share of the sampling
+# variance of a level's effect. The likelihood cannot see it, yet it leaves M six digits, and that
+# lets a fit on the boundary ask whether moving inward would help.
+_FLOOR = 1e-10
 
 
 class VarianceWork(NamedTuple):
     """Space for one fit. Vectors run over Ψ's free entries, after one place for an overall scale."""
 
+    moved: Ints  # one value: above zero if `adjust_floors` asks for θ to be evaluated again
     learnt: Floats  # (pairs, levels): each level's block of M, less UU'
     absorbed: Floats  # (pairs, levels): each level's block of UU'
     trace: Floats  # tr(MΔ)/2
@@ -37,6 +42,11 @@ class VarianceWork(NamedTuple):
     fixed_parts: Floats  # (entries, fixed effects, fixed effects): U'ΔU
 
 
+def first_floors(layout: Layout, weight: float) -> Floats:
+    """The floors if nothing else competed for the data, whose rows have this total weight."""
+    return (layout.first[1:] - layout.first[:-1]) * (_FLOOR / weight)
+
+
 def variance_work(layout: Layout, loadings: int) -> VarianceWork:
     entries, effects = len(layout.entries), len(layout.z)
     learnt, absorbed = np.empty((2, len(layout.slots), layout.first[min(effects, 1)]))
@@ -44,6 +54,7 @@ def variance_work(layout: Layout, loadings: int) -> VarianceWork:
     information, jacobian, scratch = np.zeros((3, entries + 1, entries + 1))
     variates = np.empty((entries, layout.pattern.size * (len(layout.codes) > 1)))
     return VarianceWork(
+        np.zeros(1, np.int64),
         learnt,
         absorbed,
         trace,
@@ -97,6 +108,27 @@ def relative_score(
         moment = dot(u[of_a], u[of_b]) + dot(shift[of_a], u[of_b]) + dot(shift[of_b], u[of_a])
         work.trace[k + 1] = m * total
         work.score[k + 1] = m * (moment - total)
+
+
+@subroutine
+def adjust_floors(layout: Layout, root: Floats, work: VarianceWork, floors: Floats) -> None:
+    """After `relative_score`, move the floors that M shows to be far out.
+
+    A large variance in a nested factor, say, leaves the data far less to tell about this one.
+    """
+    largest, tries, work.moved[0] = 1.0, work.moved[0], 0
+    for a in range(len(root)):
+        largest = max(largest, root[a, a] ** 2)
+    for a in range(len(root)):
+        levels, learnt = layout.first[a + 1] - layout.first[a], 0.0
+        for level in range(levels):
+            learnt += work.learnt[pair(a, a), level] + work.absorbed[pair(a, a), level]
+        share = max(learnt / levels, 1e-14)
+        wanted = min(_FLOOR * root[a, a] ** 2 * max(1.0 - share, 1e-14) / share, 1e-7 * largest)
+        too_low = share < 0.03 * _FLOOR and wanted > 2.0 * floors[a]
+        too_high = floors[a] > 30.0 * max(wanted, _FLOOR * root[a, a] ** 2)
+        if tries < 4 and floors[a] > 0.0 and (too_low or too_high):
+            floors[a], work.moved[0] = wanted, tries + 1
 
 
 @subroutine

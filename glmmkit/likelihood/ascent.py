@@ -19,7 +19,6 @@ from glmmkit.numerics import dense
 from glmmkit.numerics.jit import kernel, subroutine
 
 TOLERANCE = 1e-10  # of predicted gain: estimates are then within 1e-5 standard errors
-MAX_ITERATIONS = 200
 _REMEMBERED_STEPS = 8
 
 
@@ -67,7 +66,7 @@ def begin(
     *,
     secants: bool = True,
     tolerance: float = TOLERANCE,
-    max_iterations: int = MAX_ITERATIONS,
+    max_iterations: int = 0,
 ) -> Search:
     """A search from `start`. Without `secants` its steps are those of textbook scoring."""
     size, remembered = len(start), _REMEMBERED_STEPS * secants

@@ -193,12 +193,9 @@ def best_step(cone: Cone, lower: Floats, point: Floats, score: Floats, step: Flo
 
 
 @kernel(allocates=False)
-def settle(cone: Cone, point: Floats, information: Floats) -> float:
-    """Set negligible eigenvalues to exactly zero, and record the ranks.
-
-    Returns how many standard errors the nearest eigenvalue is from zero.
-    """
-    start, clearance, direction = cone.free, math.inf, cone.vectors[0]
+def settle(cone: Cone, point: Floats, information: Floats) -> bool:
+    """Set negligible eigenvalues to exactly zero, and record the ranks, and say if any is not full."""
+    start, singular, direction = cone.free, False, cone.vectors[0]
     for block, size in enumerate(cone.blocks):
         count = size * (size + 1) // 2
         _decompose(cone, point[start:], size, 1.0)
@@ -211,11 +208,9 @@ def settle(cone: Cone, point: Floats, information: Floats) -> float:
             for k in range(count):
                 row = information[start + k][start : start + count]
                 curvature += direction[k] * dense.dot(row, direction)
-            distance = cone.small[0, c, c] * math.sqrt(abs(curvature))
-            clearance = min(clearance, distance)
-            if distance < _NEGLIGIBLE:
-                cone.small[0, c, c] = 0.0
+            if cone.small[0, c, c] * math.sqrt(abs(curvature)) < _NEGLIGIBLE:
+                cone.small[0, c, c], singular = 0.0, True
                 cone.ranks[block] -= 1
         _compose(cone, point[start:], size, 1.0)
         start += count
-    return clearance
+    return singular

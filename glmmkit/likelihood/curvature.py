@@ -52,10 +52,10 @@ def face_at(
             count += rank
             continue
         rows, columns = np.tril_indices(size)
-        values, vectors = np.linalg.eigh(_symmetric(point[block], size))
+        values, vectors = np.linalg.eigh(symmetric(point[block], size))
         # Turning the range towards a null direction v raises the variance along v to second order,
         # and the score there, v'Gv, is negative.
-        slope = _symmetric(score[block] * np.where(rows == columns, 1.0, 0.5), size)
+        slope = symmetric(score[block] * np.where(rows == columns, 1.0, 0.5), size)
         null = vectors[:, : size - rank]
         pushes, turn = np.linalg.eigh(null.T @ slope @ null)
         null[:] = null @ turn
@@ -72,7 +72,7 @@ def face_at(
     return Face(directions[:count], bend[:count])
 
 
-def _symmetric(entries: Floats, size: int) -> Floats:
+def symmetric(entries: Floats, size: int) -> Floats:
     matrix = np.zeros((size, size))
     matrix[np.tril_indices(size)] = matrix.T[np.tril_indices(size)] = entries
     return matrix
@@ -101,6 +101,7 @@ def observed_curvature(
         objective.evaluate(point, scores[0], nearby=True)
         for trial, score in zip(point + steps[:, None] * directions, scores[1:], strict=True):
             objective.evaluate(trial, score, nearby=True)
+        scores[~np.isfinite(scores)] = np.nan
         observed = (scores[0] - scores[1:]) @ directions.T / steps[:, None]
         observed = 0.5 * (observed + observed.T) + (mixture * face.bend) @ mixture.T
     return invert_curvature(observed, directions, unknown)

@@ -10,9 +10,10 @@ from glmmkit.arrays import Floats
 from glmmkit.errors import InputError
 from glmmkit.likelihood import reporting
 from glmmkit.likelihood.ascent import Objective, Search
+from glmmkit.likelihood.climber import Climber
 from glmmkit.likelihood.cone import settle
 from glmmkit.likelihood.curvature import Curvature, face_at, observed_curvature
-from glmmkit.likelihood.integration import Climber, maximise, starting_point
+from glmmkit.likelihood.integration import cone_blocks, maximise, starting_point
 from glmmkit.likelihood.laplace import Laplace
 from glmmkit.likelihood.options import Iteration
 from glmmkit.likelihood.separation import Runaway, bounded_directions, find_runaway
@@ -39,9 +40,11 @@ class Ending(NamedTuple):
 
 def fit_generalised(design: Design, quadrature: int | None, iteration: Iteration) -> Estimates:
     laplace = Laplace(design)
-    climber = Climber(laplace, iteration)
-    objective, search, converged, notes = maximise(climber, starting_point(laplace), quadrature)
-    if not climber.paths:
+    climber = Climber(cone_blocks(laplace), iteration, secants=bool(design.groupings))
+    objective, (search, converged, value), notes = maximise(
+        climber, laplace, starting_point(laplace), quadrature
+    )
+    if value == -math.inf:
         raise InputError(OVERFLOW)
     # Scoring judged by its own information. The observed one must agree that this is a maximum.
     for attempt in range(4):
@@ -54,9 +57,8 @@ def fit_generalised(design: Design, quadrature: int | None, iteration: Iteration
             break
         onward = ending.theta + (distances @ axes if uphill is None else 0.3 * uphill)
         settle(search.cone, onward, search.information)
-        search, converged = climber.run(objective, onward)
-    path = np.concatenate(climber.paths)
-    estimates = generalised_estimates(laplace, ending, path, converged and at_top)
+        search, converged, _ = climber.run(objective, onward)
+    estimates = generalised_estimates(laplace, ending, climber.path, converged and at_top)
     method = "Fisher scoring" if design.groupings else "Newton-Raphson"
     estimates.description = f"{method}; {objective.description}"
     estimates.notes += notes
@@ -67,12 +69,12 @@ def examine(laplace: Laplace, objective: Objective, search: Search) -> Ending:
     """Settle `search.trial` on its face, and find the observed curvature along that."""
     point, cone = search.trial, search.cone
     runaway = find_runaway(laplace.latent)
-    settle(cone, point, search.information)
+    on_boundary = settle(cone, point, search.information)
     free = bounded_directions(cone.free, runaway)
     face = face_at(cone, point, search.score, search.information, free)
     differenced = objective if laplace.design.groupings else None
     curvature = observed_curvature(differenced, point, search.information, face)
-    return Ending(point, cone.ranks.tolist() != cone.blocks.tolist(), curvature, runaway)
+    return Ending(point, on_boundary, curvature, runaway)
 
 
 def generalised_estimates(
@@ -117,7 +119,7 @@ def generalised_estimates(
 
 
 def _conditional_modes(laplace: Laplace, theta: Floats, axes: Floats) -> tuple[Effects, ...]:
-    laplace.latent = laplace.latent._replace(mode=laplace.latent.mode._replace(floor=0.0))
+    laplace.latent.mode.floors[:] = 0.0
     laplace.evaluate(theta, np.empty(len(theta)))
     laplace.inform(np.empty((len(theta), len(theta))))
     layout, mode, sensitivity = laplace.latent.layout, laplace.latent.mode, laplace.work.border

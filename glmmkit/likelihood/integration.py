@@ -9,67 +9,28 @@ from glmmkit.arrays import Floats, Ints
 from glmmkit.errors import InputError
 from glmmkit.latent.layout import identity_entries, is_nested
 from glmmkit.latent.mode import link_unit
-from glmmkit.likelihood.ascent import (
-    MAX_ITERATIONS,
-    Objective,
-    Outcome,
-    Search,
-    begin,
-    climb,
-    predict_gain,
-)
+from glmmkit.likelihood.ascent import Objective, Search, begin, predict_gain
+from glmmkit.likelihood.climber import Climber, Summit
+from glmmkit.likelihood.cone import settle
 from glmmkit.likelihood.laplace import Laplace
-from glmmkit.likelihood.options import Iteration
 from glmmkit.likelihood.propagation import Propagation
 from glmmkit.likelihood.quadrature import Quadrature
+from glmmkit.likelihood.restarts import other_covariances
+from glmmkit.likelihood.separation import find_runaway
 
 _LADDER = (3, 5, 7, 9, 13, 17, 23, 31, 43, 59, 81, 111, 151, 201, 271, 361)
 MAX_QUADRATURE_EFFECTS = 4
 MAX_POINTS = 40_000  # in the product grid
 # More nodes may change the log-likelihood, and move the estimates (in standard errors), this much.
 _SETTLED_VALUE, _SETTLED_MOVE = 2e-5, 2e-4
+_SHORT_CLIMB = 12
 _MATERIAL_MOVE = 0.05  # standard errors, past which Laplace's error is removed
 
 
 class Maximum(NamedTuple):
     objective: Laplace | Quadrature | Propagation
-    search: Search
-    converged: bool
+    summit: Summit
     notes: list[str]
-
-
-class Climber:
-    """Runs the successive searches of one fit, and keeps their joint path."""
-
-    def __init__(self, laplace: Laplace, iteration: Iteration) -> None:
-        self.laplace, self.iteration = laplace, iteration
-        self.blocks = cone_blocks(laplace)
-        self.paths: list[Floats] = []
-        self.remaining = iteration.max_iterations or 2 * MAX_ITERATIONS
-
-    def run(
-        self,
-        objective: Objective,
-        start: Floats,
-        tolerance: float = 0.0,
-        most: int = MAX_ITERATIONS,
-    ) -> tuple[Search, bool]:
-        search = begin(
-            start,
-            self.blocks,
-            secants=self.iteration.accelerate and bool(self.laplace.design.groupings),
-            tolerance=max(tolerance, self.iteration.tolerance),
-            max_iterations=min(self.remaining, most),
-        )
-        outcome = climb(objective, search)
-        state = search.state[0]
-        if not state["evaluated"]:
-            return search, False
-        self.paths.append(search.path[bool(self.paths) : state["iterations"] + 1])
-        self.remaining -= int(state["iterations"])
-        return search, outcome == Outcome.CONVERGED or state["gain"] < max(
-            100 * objective.noise, 1e-6
-        )
 
 
 def cone_blocks(laplace: Laplace) -> Ints:
@@ -78,13 +39,13 @@ def cone_blocks(laplace: Laplace) -> Ints:
     return np.append(1, blocks) if dispersion and dispersion.may_vanish else blocks
 
 
-def starting_point(laplace: Laplace, variance: float = 0.5) -> Floats:
+def starting_point(laplace: Laplace, inflation: float = -1.0) -> Floats:
     """Least squares on the link of the data, with moderate inflation, dispersion and variances."""
     design, layout = laplace.design, laplace.latent.layout
     eta = design.family.start(design.y, design.size) - design.offset
-    parts = [design.fixed.basis @ eta / len(eta)]
+    parts, variance = [design.fixed.basis @ eta / len(eta)], 0.5
     if design.zi is not None:
-        parts.append(design.zi.basis @ (-1.0 - laplace.latent.predictors.zi_offset) / len(eta))
+        parts.append(design.zi.basis @ (inflation - laplace.latent.predictors.zi_offset) / len(eta))
     if laplace.latent.predictors.log_phi:
         squares = design.size @ np.square(eta - parts[0] @ design.fixed.basis) / len(eta)
         parts.append(np.log([max(squares, 1e-20)]))
@@ -94,16 +55,15 @@ def starting_point(laplace: Laplace, variance: float = 0.5) -> Floats:
     return np.concatenate([*parts, variance / max(len(layout.z), 1) * identity_entries(layout)])
 
 
-def maximise(climber: Climber, start: Floats, quadrature: int | None) -> Maximum:
+def maximise(climber: Climber, laplace: Laplace, start: Floats, quadrature: int | None) -> Maximum:
     """`quadrature` is the number of nodes for each effect, or None to choose."""
-    laplace = climber.laplace
     layout = laplace.latent.layout
     effects = len(layout.z)
     if quadrature == 1 or effects == 0:
-        return Maximum(laplace, *climber.run(laplace, start), [])
+        return Maximum(laplace, _highest(climber, laplace, laplace, start), [])
     feasible = effects <= MAX_QUADRATURE_EFFECTS and is_nested(layout)
     if quadrature is None:
-        return _by_enough_nodes(climber, start) if feasible else _by_refining(climber, start)
+        return (_by_enough_nodes if feasible else _by_refining)(climber, laplace, start)
     if not feasible:
         raise InputError(
             f"quadrature needs one grouping factor, or nested ones, with at most "
@@ -115,7 +75,23 @@ def maximise(climber: Climber, start: Floats, quadrature: int | None) -> Maximum
             f"{_LADDER[-1]} each and {10 * MAX_POINTS:,} in all; use fewer, or quadrature auto"
         )
     objective = Quadrature(laplace, [quadrature] * effects)
-    return Maximum(objective, *climber.run(objective, start), [])
+    return Maximum(objective, _highest(climber, laplace, objective, start), [])
+
+
+def _highest(climber: Climber, laplace: Laplace, objective: Objective, start: Floats) -> Summit:
+    """Climb from `start`, and from other points too if that summit may not be the highest."""
+    summit = climber.run(objective, start)
+    if summit.value == -math.inf or not climber.iteration.accelerate:
+        return summit
+    design, layout, search = laplace.design, laplace.latent.layout, summit.search
+    boundary = settle(search.cone, search.trial.copy(), search.information)
+    usual = starting_point(laplace)
+    before = usual[: len(usual) - len(layout.entries)]
+    starts = [np.append(before, psi) for psi in other_covariances(design, layout, boundary, 9.0)]
+    if design.zi is not None and (starts or find_runaway(laplace.latent)):
+        # Excess zeros, overdispersion and random effects can each explain the same zeros.
+        starts += [starting_point(laplace, inflation) for inflation in (-4.0, 1.0)]
+    return climber.best_of(objective, summit, starts) if starts else summit
 
 
 def _movement(search: Search, score: Floats) -> float:
@@ -130,30 +106,34 @@ def _movement(search: Search, score: Floats) -> float:
     return math.sqrt(abs(change @ search.curvature @ change))
 
 
-def _by_enough_nodes(climber: Climber, start: Floats) -> Maximum:
+def _by_enough_nodes(climber: Climber, laplace: Laplace, start: Floats) -> Maximum:
     """Add nodes, effect by effect, until neither the likelihood nor the estimates move."""
-    effects = len(climber.laplace.latent.layout.z)
-    objective = Quadrature(climber.laplace, [5 if effects < 3 else 3] * effects)
-    search, converged = climber.run(objective, start, tolerance=0.01, most=12)
-    final = False
+    effects = len(laplace.latent.layout.z)
+    objective = Quadrature(laplace, [5 if effects < 3 else 3] * effects)
+    # Too few nodes can send a variance far away, so these first climbs are kept short.
+    summit = climber.search(objective, start, _SHORT_CLIMB, tolerance=0.01)
+    if summit.value == -math.inf:
+        return Maximum(objective, summit, [])
+    finished = False
     while True:
         before = objective.counts
-        error = _add_nodes(objective, search)
-        if final and objective.counts == before:
+        error = _add_nodes(objective, summit.search)
+        if objective.counts != before:
+            summit = climber.search(objective, summit.search.point, _SHORT_CLIMB)
+            finished = False
+        elif not finished:
+            summit, finished = _highest(climber, laplace, objective, summit.search.point), True
+        else:
             break
-        search, converged = climber.run(
-            objective, search.point, most=MAX_ITERATIONS if final else 12
-        )
-        final = final or converged or objective.counts == before
-        if not converged and climber.remaining <= 0:
-            break
+    objective.evaluate(summit.search.trial, summit.search.score, nearby=True)
     if error <= 1.0:
-        return Maximum(objective, search, converged, [])
+        return Maximum(objective, summit, [])
     note = (
         f"Quadrature stopped at its limit of nodes; the last ones added still moved the "
         f"log-likelihood by up to {error * _SETTLED_VALUE:.1g}."
     )
-    return Maximum(objective, search, converged and error * _SETTLED_VALUE < 1e-3, [note])
+    converged = summit.converged and error * _SETTLED_VALUE < 1e-3
+    return Maximum(objective, summit._replace(converged=converged), [note])
 
 
 def _add_nodes(objective: Quadrature, search: Search) -> float:
@@ -182,20 +162,22 @@ def _add_nodes(objective: Quadrature, search: Search) -> float:
     return worst
 
 
-def _by_refining(climber: Climber, start: Floats) -> Maximum:
+def _by_refining(climber: Climber, laplace: Laplace, start: Floats) -> Maximum:
     """Laplace's method, replaced by expectation propagation where that would move an estimate."""
-    laplace = climber.laplace
-    search, converged = climber.run(laplace, start)
+    summit = _highest(climber, laplace, laplace, start)
+    if summit.value == -math.inf:
+        return Maximum(laplace, summit, [])
+    search = summit.search
     refined, score = Propagation(laplace), np.empty(len(start))
     if math.isnan(refined.evaluate(search.point, score)):
         note = "The error of Laplace's approximation could not be estimated here: check it by mcem."
-        return Maximum(laplace, search, converged, [note])
+        return Maximum(laplace, summit, [note])
     movement = _movement(search, score)
     if movement < _MATERIAL_MOVE:
         note = (
             f"Expectation propagation puts the error of Laplace's approximation at under "
             f"{max(movement, 0.001):.1g} standard errors."
         )
-        return Maximum(laplace, search, converged, [note])
+        return Maximum(laplace, summit, [note])
     note = f"Laplace's approximation was refined: it is about {movement:.2g} standard errors off."
-    return Maximum(refined, *climber.run(refined, search.point), [note])
+    return Maximum(refined, climber.run(refined, search.point), [note])

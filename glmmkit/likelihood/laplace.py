@@ -97,7 +97,10 @@ class Laplace:
 
     def evaluate(self, theta: Floats, score: Floats, nearby: bool = False) -> float:
         value = self.at_mode(theta, nearby)
-        return value if math.isnan(value) else value + self.score(score)
+        if math.isnan(value):
+            return value
+        value += self.score(score)
+        return self.evaluate(theta, score) if self.work.variance.moved[0] else value
 
     def inform(self, out: Floats) -> None:
         """Fill the information of the linear model that matches the data at the last mode."""
@@ -138,6 +141,7 @@ def _score(latent: Latent, work: ScoreWork, extra: Extra, out: Floats) -> float:
         out[j] = (out[j] + mode.constant[1]) * (mode.phi[0] if predictors.log_phi else 1.0)
 
     variance.relative_score(layout, work.inverse, work.border[:0], mode.u, shift, work.variance)
+    variance.adjust_floors(layout, mode.root, work.variance, mode.floors)
     dense.add_multiple(1.0, extra.relative, work.variance.score[1:])
     variance.set_jacobian(layout, mode.root, 1.0, work.variance)
     variance.absolute_score(work.variance, out[bounds[3] :])

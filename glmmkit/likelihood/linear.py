@@ -10,10 +10,12 @@ from glmmkit.errors import InputError
 from glmmkit.latent.gaussian import cross_products, gaussian_work, marginal, weighting_of
 from glmmkit.latent.layout import identity_entries, layout_of
 from glmmkit.likelihood import reporting
-from glmmkit.likelihood.ascent import MAX_ITERATIONS, Outcome, Search, begin, climb
+from glmmkit.likelihood.ascent import Search
+from glmmkit.likelihood.climber import Climber
 from glmmkit.likelihood.cone import settle
 from glmmkit.likelihood.curvature import Curvature, Face, face_at, observed_curvature
 from glmmkit.likelihood.options import Iteration
+from glmmkit.likelihood.restarts import other_covariances
 from glmmkit.model.design import Design
 from glmmkit.model.estimates import Deferred, Effects, Estimates, Status
 
@@ -24,7 +26,7 @@ class Linear:
     def __init__(self, design: Design, reml: bool) -> None:
         self.design, self.layout = design, layout_of(design)
         self.sums = cross_products(design, self.layout, reml)
-        self.work = gaussian_work(self.layout, self.sums)
+        self.work = gaussian_work(self.layout, self.sums, weighting_of(design))
         self.blocks = np.append(1, self.layout.blocks)
         self._information = np.empty((len(self.layout.entries) + 1,) * 2)
         self._squares = float(self.sums.xx[-1, -1])
@@ -33,18 +35,24 @@ class Linear:
             raise InputError("the fixed effects fit the response exactly, so no variance is left")
         self.noise = 0.0
 
-    def start(self, ratio: float = 1.0) -> Floats:
-        """The least-squares variance, shared between the effects and the residual in this ratio."""
-        total = self._squares / self.sums.freedom / (1.0 + ratio * bool(len(self.layout.z)))
-        weight = weighting_of(self.design).mean_weight
-        each = total * ratio / (weight * max(len(self.layout.z), 1))
-        return np.append(total, each * identity_entries(self.layout))
+    def start(self, relative: Floats | None = None) -> Floats:
+        """The least-squares variance, shared out so that Σ/σ² has the entries `relative`."""
+        identity = identity_entries(self.layout)
+        relative = identity / max(len(self.layout.z), 1) if relative is None else relative
+        sigma2 = self._squares / self.sums.freedom / (1.0 + relative @ identity)
+        return sigma2 * np.append(1.0, relative / weighting_of(self.design).mean_weight)
+
+    def other_starts(self, search: Search) -> list[Floats]:
+        boundary = settle(search.cone, search.trial.copy(), search.information)
+        return list(map(self.start, other_covariances(self.design, self.layout, boundary, 1e4)))
 
     def evaluate(self, theta: Floats, score: Floats, nearby: bool = False) -> float:
         value = marginal(self.layout, self.sums, self.work, theta, score, self._information)
-        if not math.isnan(value):  # the residual sum of squares is a difference
-            self.noise = 1e-14 * (self._squares / theta[0] + abs(value))
-        return value
+        if math.isnan(value):
+            return value
+        # The residual sum of squares is a difference.
+        self.noise = 1e-14 * (self._squares / theta[0] + abs(value))
+        return self.evaluate(theta, score) if self.work.variance.moved[0] else value
 
     def inform(self, out: Floats) -> None:
         out[:] = self._information
@@ -58,21 +66,13 @@ class Linear:
 
 def fit_linear(design: Design, reml: bool, iteration: Iteration) -> Estimates:
     objective = Linear(design, reml)
-    search = begin(
-        objective.start(),
-        objective.blocks,
-        secants=iteration.accelerate,
-        tolerance=iteration.tolerance,
-        max_iterations=iteration.max_iterations or MAX_ITERATIONS,
-    )
-    outcome = climb(objective, search)
-    state = search.state[0]
-    converged = outcome == Outcome.CONVERGED or state["gain"] < max(100 * objective.noise, 1e-6)
+    climber = Climber(objective.blocks, iteration)
+    summit = climber.run(objective, objective.start())
+    if iteration.accelerate and (starts := objective.other_starts(summit.search)):
+        summit = climber.best_of(objective, summit, starts)
     information = "expected" if len(design.groupings) < 2 else "average"
     description = f"Fisher scoring on the {information} information"
-    return linear_estimates(
-        objective, search, search.path[: state["iterations"] + 1], converged, description
-    )
+    return linear_estimates(objective, summit.search, climber.path, summit.converged, description)
 
 
 class _Optimum:
@@ -82,7 +82,7 @@ class _Optimum:
         self.objective, self.search = objective, search
         self.gamma, self.axes = objective.coefficients(search.trial)
         self.theta = search.trial.copy()
-        settle(search.cone, search.trial, search.information)
+        self.on_boundary = settle(search.cone, search.trial, search.information)
         self.theta[1:] = search.trial[1:]  # the likelihood exists only near a zero σ², not at it
 
     @cached_property
@@ -126,7 +126,8 @@ class _Optimum:
 
     def effects(self) -> tuple[Effects, ...]:
         design, layout, work = self.objective.design, self.objective.layout, self.objective.work
-        sums, count = self.objective.sums._replace(floor=0.0), len(self.theta)
+        sums, count = self.objective.sums, len(self.theta)
+        work = work._replace(floors=np.zeros_like(work.floors))
         marginal(layout, sums, work, self.theta, np.empty(count), np.empty((count, count)))
         root = math.sqrt(self.theta[0]) * work.root
         return reporting.predicted_effects(
@@ -141,8 +142,7 @@ def linear_estimates(
     design, optimum = objective.design, _Optimum(objective, search)
     to_user = reporting.coefficient_map(design)
     axes = optimum.axes @ to_user.T
-    inside = search.cone.ranks.tolist() == objective.blocks.tolist()
-    status = Status.CONVERGED if inside else Status.BOUNDARY
+    status = Status.BOUNDARY if optimum.on_boundary else Status.CONVERGED
     return Estimates(
         status=status if converged else Status.NOT_CONVERGED,
         iterations=len(path) - 1,

@@ -71,7 +71,7 @@ class Propagation:
 
     def _restart(self) -> None:
         mode, source = self._latent.mode, self.laplace.latent.mode
-        mode.eta[:], mode.weight[:] = source.eta, source.weight
+        mode.eta[:], mode.weight[:], mode.floors[:] = source.eta, source.weight, source.floors
         self._sites.slope[:] = source.slopes[ETA] * self._latent.rows.frequency
 
     def evaluate(self, theta: Floats, score: Floats, nearby: bool = False) -> float:

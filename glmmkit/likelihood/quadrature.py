@@ -135,7 +135,8 @@ class Quadrature:
         if not math.isfinite(value + remainder):
             return math.nan
         self.laplace.score(score, self._derivatives(moments, loadings, paths, reach))
-        return value + remainder
+        moved = self.laplace.work.variance.moved[0]
+        return self.evaluate(theta, score) if moved else value + remainder
 
     def _integrate(self, loadings: Floats) -> tuple[float, Floats]:
         mode, order, chunks = self.laplace.latent.mode, self._order, self._tree.chunks

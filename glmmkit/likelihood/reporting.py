@@ -9,7 +9,7 @@ from glmmkit.arrays import Floats
 from glmmkit.latent.layout import Layout, pair, unpack
 from glmmkit.likelihood.curvature import Curvature
 from glmmkit.model.design import Design, Grouping
-from glmmkit.model.estimates import Effects
+from glmmkit.model.estimates import Effects, covariances_of
 
 
 def coefficient_map(design: Design) -> Floats:
@@ -38,7 +38,7 @@ def reported(design: Design, layout: Layout, theta: Floats, log_phi: bool) -> tu
     values[:count], jacobian[:count, :count] = to_user @ theta[:count], to_user
     # Ψ itself, then its derivative in each entry.
     stack = np.array([unpack(layout, e) for e in (theta[before:], *np.eye(len(layout.entries)))])
-    for grouping, effects, back in _groupings(design, layout):
+    for _, effects, back in _groupings(design, layout):
         own = back @ stack[:, effects][:, :, effects] @ back.T
         sd = np.sqrt(np.maximum(own[0].diagonal(), 0.0))
         inverse = 1.0 / np.where(sd > 0, sd, np.nan)
@@ -107,3 +107,19 @@ def path_history(design: Design, layout: Layout, path: Floats, log_phi: bool) ->
     values = np.array([reported(design, layout, theta, log_phi)[0] for theta in thetas])
     names = [parameter.name for parameter in design.parameters]
     return {"loglik": path[:, 0], **dict(zip(names[missing:], values.T[missing:], strict=True))}
+
+
+def theta_of(design: Design, layout: Layout, values: Floats, log_phi: bool) -> Floats:
+    """The reverse of `reported`. The correlations of an effect that does not vary may be NaN."""
+    count, psi = len(coefficient_map(design)), np.zeros((len(layout.z), len(layout.z)))
+    parts = [np.linalg.solve(coefficient_map(design), values[:count])]
+    covariances = covariances_of(design, values)
+    for (grouping, effects, _), covariance in zip(
+        _groupings(design, layout), covariances, strict=True
+    ):
+        triangle = grouping.effects.triangle
+        psi[np.ix_(effects, effects)] = triangle @ covariance @ triangle.T
+    if dispersion := design.family.dispersion:
+        phi = values[-1:] ** (1 / dispersion.power)
+        parts.append(np.log(phi) if log_phi else phi)
+    return np.concatenate([*parts, psi[tuple(layout.entries.T)]])

@@ -5,7 +5,10 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Generic, NamedTuple, TypeVar
 
+import numpy as np
+
 from glmmkit.arrays import Bools, Floats
+from glmmkit.model.design import Design
 
 Value = TypeVar("Value")
 
@@ -73,3 +76,19 @@ class Estimates:
     draws: Floats | None = None  # (chains, draws, parameters)
     priors: dict[str, str] = field(default_factory=dict)  # by parameter name, in words
     samplers: list[tuple[str, str, str]] = field(default_factory=list)  # nodes, sampler, why
+
+
+def covariances_of(design: Design, values: Floats) -> list[Floats]:
+    """Each grouping's covariance matrix, from the values of `design.parameters`."""
+    position = sum(parameter.kind in ("fixed", "zi") for parameter in design.parameters)
+    covariances = []
+    for grouping in design.groupings:
+        sd = values[position : position + len(grouping.effects.names)]
+        position, start, correlation = position + len(sd), 0, np.eye(len(sd))
+        for size in grouping.blocks:
+            rows, columns = np.add(np.tril_indices(size, -1), start)
+            own = np.nan_to_num(values[position : position + len(rows)])
+            correlation[rows, columns] = correlation[columns, rows] = own
+            position, start = position + len(rows), start + size
+        covariances.append(correlation * sd * sd[:, None])
+    return covariances

@@ -75,7 +75,7 @@ class Model:
             raise InputError(f"zi needs a family of counts, not {self.family.name}; try poisson")
         if reference is not None and not isinstance(reference, Mapping):
             raise InputError("reference maps each factor to a level, as in {'arm': 'placebo'}")
-        source = Source(data)
+        source = self.source = Source(data)
         spec, arrays = _specification(formula, zi, source, (weights, frequencies, offset))
         frame = Frame(source, spec.roles, arrays)
         self._incomplete = frame.total - frame.n

@@ -5,7 +5,7 @@ scoring step, which is measured but never taken, would gain nothing.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from glmmkit.arrays import Floats
 from glmmkit.likelihood.options import Iteration
 
 MAX_ITERATIONS = 10_000
+_SLOW = 30  # iterations
 
 
 class Step(NamedTuple):
@@ -31,11 +32,13 @@ class _Finished(Exception):
 
 
 def iterate(
-    update: Callable[[Floats], Step], start: Floats, iteration: Iteration
+    update: Callable[[Floats], Step], start: Floats, iteration: Iteration, roots: Sequence[int] = ()
 ) -> tuple[Floats, bool]:
     """The path of records, the last being the point last updated, and whether that is the optimum.
 
     Extrapolation is SQUAREM (Varadhan and Roland 2008). Every use of the map counts as an iteration.
+    It fails on a variance that creeps to zero, so a slow run also tries a bold cut in those of the
+    coordinates `roots` that are falling.
     """
     steps: list[Step] = []
     most = iteration.max_iterations or MAX_ITERATIONS
@@ -66,6 +69,10 @@ def iterate(
                 third = take(x + 2 * length * change + length**2 * bend, fallback=second)
                 reach = max(length / 4, 2.0) if third is second else max(reach, 4 * length)
                 second = third
+            for root in roots if iteration.accelerate and len(steps) > _SLOW else ():
+                if abs(first.onward[root]) < abs(x[root]):
+                    cut = second.onward * np.where(np.arange(len(x)) == root, 0.25, 1.0)
+                    second = take(cut, fallback=second)
             x = second.onward
     except _Finished:
         return np.array([step.record for step in steps]), arrived(steps[-1])

@@ -14,7 +14,7 @@ import numpy as np
 
 from glmmkit.arrays import Floats
 from glmmkit.latent.gaussian import weighting_of
-from glmmkit.latent.layout import pair, positions, unpack
+from glmmkit.latent.layout import identity_entries, pair, positions, unpack
 from glmmkit.latent.products import set_root
 from glmmkit.likelihood.ascent import begin, predict_gain
 from glmmkit.likelihood.em.iterate import Step, iterate
@@ -31,27 +31,26 @@ class _LairdWare:
         self.objective, self.expand = objective, expand
         self.search = begin(objective.start(), objective.blocks, secants=False, max_iterations=0)
         layout = objective.layout
-        self._entries = rows, columns = tuple(layout.entries.T)
+        self._entries = tuple(layout.entries.T)
         self._levels = np.diff(layout.first)
-        self._floor = objective.sums.floor * self._levels[rows] * (rows == columns)
         if expand:
             touched = np.empty((len(layout.z), layout.slots.shape[1]), np.int64)
             touched[:, layout.cell] = positions(layout)
             self._later, self._earlier = (touched[side] for side in np.tril_indices(len(touched)))
             # Every entry of Λ's blocks is free in the regression, so that a singular Σ can turn.
-            self._free = a, b = np.nonzero(unpack(layout, np.ones(len(rows))))
+            self._free = a, b = np.nonzero(unpack(layout, np.ones(len(layout.entries))))
             self._pairs = tuple(np.array([[pair(i, j) for j in s] for i in s]) for s in (a, b))
 
     def coordinates(self, sigma2: float, covariance: Floats) -> Floats:
         root = np.zeros_like(covariance)
-        set_root(self.objective.layout, covariance[self._entries], 1.0, 0.0, root)
+        set_root(self.objective.layout, covariance[self._entries], 1.0, np.zeros(len(root)), root)
         return np.append(math.sqrt(sigma2), root[self._entries])
 
     def __call__(self, x: Floats) -> Step:
         objective, search, theta = self.objective, self.search, self.search.trial
         lower = np.tril(unpack(objective.layout, x[1:]))
         theta[0] = sigma2 = x[0] ** 2
-        theta[1:] = (lower @ lower.T)[self._entries] - sigma2 * self._floor
+        theta[1:] = (lower @ lower.T - np.diag(sigma2 * objective.work.floors))[self._entries]
         value = objective.evaluate(theta, search.score)
         record = np.append(value, theta)
         if math.isnan(value):
@@ -88,8 +87,19 @@ class _LairdWare:
 def fit_linear_em(design: Design, reml: bool, iteration: Iteration) -> Estimates:
     objective = Linear(design, reml)
     update = _LairdWare(objective, iteration.accelerate)
-    theta = objective.start()
-    start = update.coordinates(theta[0], unpack(objective.layout, theta[1:]))
-    path, converged = iterate(update, start, iteration)
+    roots = 1 + np.flatnonzero(identity_entries(objective.layout))
+
+    def run(theta: Floats) -> tuple[Floats, bool]:
+        start = update.coordinates(theta[0], unpack(objective.layout, theta[1:]))
+        return iterate(update, start, iteration, roots.tolist())
+
+    path, converged = run(objective.start())
+    if iteration.accelerate and (starts := objective.other_starts(update.search)):
+        for other, arrived in map(run, starts):
+            if other[-1, 0] > path[-1, 0] + 1e-5:
+                path, converged = np.concatenate([path, other]), arrived
+        update.search.trial[:] = path[-1, 1:]
+        objective.evaluate(update.search.trial, update.search.score)
+        objective.inform(update.search.information)
     description = "EM, with parameter expansion and extrapolation" if iteration.accelerate else "EM"
     return linear_estimates(objective, update.search, path, converged, description)

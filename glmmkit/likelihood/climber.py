@@ -1,0 +1,94 @@
+"""The searches that make up one fit: what is tried when scoring is slow, or the summit is in doubt."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from glmmkit.arrays import Floats, Ints
+from glmmkit.likelihood.ascent import Objective, Outcome, Search, begin, climb
+from glmmkit.likelihood.options import Iteration
+
+MAX_ITERATIONS = 500
+_PATIENCE = 25  # iterations, after which a search in the entries of Ψ counts as slow
+_NO_BLOCKS = np.empty(0, np.int64)
+
+
+class Summit(NamedTuple):
+    search: Search
+    converged: bool
+    value: float  # -inf if not even the start could be evaluated
+
+
+class Climber:
+    """Runs searches, each of which leaves its objective at its last point, and keeps their path."""
+
+    def __init__(self, blocks: Ints, iteration: Iteration, secants: bool = True) -> None:
+        self.blocks, self.iteration = blocks, iteration
+        self.remaining = iteration.max_iterations or MAX_ITERATIONS
+        self._secants = secants and iteration.accelerate
+        self._paths: list[Floats] = []
+
+    @property
+    def path(self) -> Floats:
+        """By iteration, the value and θ."""
+        return self._paths[0] if len(self._paths) == 1 else np.concatenate(self._paths)
+
+    def search(
+        self,
+        objective: Objective,
+        start: Floats,
+        most: int,
+        tolerance: float = 0.0,
+        blocks: Ints | None = None,
+    ) -> Summit:
+        search = begin(
+            start,
+            self.blocks if blocks is None else blocks,
+            secants=self._secants,
+            tolerance=max(tolerance, self.iteration.tolerance),
+            max_iterations=min(self.remaining, most),
+        )
+        outcome = climb(objective, search)
+        evaluated, iterations, value, gain, _ = search.state.item()
+        if not evaluated:
+            return Summit(search, False, -np.inf)
+        self._paths.append(search.path[bool(self._paths) : iterations + 1])
+        self.remaining -= iterations
+        # Rounding can stall a search that has no more to gain than the rounding itself.
+        stuck_at_top = outcome == Outcome.STALLED and gain < max(100 * objective.noise, 1e-6)
+        return Summit(search, outcome == Outcome.CONVERGED or stuck_at_top, value)
+
+    def run(self, objective: Objective, start: Floats) -> Summit:
+        """Climb to a maximum, changing coordinates whenever progress is slow."""
+        if not self.iteration.accelerate:
+            return self.search(objective, start, self.remaining)
+        summit, last = self.search(objective, start, _PATIENCE), -np.inf
+        while not summit.converged and self.remaining > 0 and summit.value > last:
+            from glmmkit.likelihood.roots import InRoots
+
+            last, point = summit.value, summit.search.point
+            if self.blocks.max(initial=0) > 1:
+                roots = InRoots(objective, summit.search.cone, point)
+                point = roots.theta(
+                    self.search(roots, roots.start, 4 * _PATIENCE, blocks=_NO_BLOCKS).search.point
+                )
+                for row in self._paths[-1]:
+                    row[1:] = roots.theta(row[1:])
+            summit = self.search(objective, point, _PATIENCE)
+        return summit
+
+    def best_of(self, objective: Objective, summit: Summit, starts: Iterable[Floats]) -> Summit:
+        """Climb again from each start. Only a climb that ends higher joins the path."""
+        best = summit
+        for start in starts:
+            other = Climber(self.blocks, self.iteration, self._secants)
+            rival = other.search(objective, start, _PATIENCE, tolerance=1e-4)
+            if not rival.converged and rival.value > -np.inf:
+                rival = other.run(objective, rival.search.point)
+            if rival.value > best.value + 1e-5:
+                best = other.run(objective, rival.search.point)
+                self._paths.append(other.path)
+        objective.evaluate(best.search.trial, best.search.score)
+        objective.inform(best.search.information)
+        return best

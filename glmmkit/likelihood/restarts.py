@@ -1,0 +1,50 @@
+"""When a maximum may not be the highest, and where else to look.
+
+With many groups the likelihood is close to a quadratic. With few it can have a maximum on the
+boundary beside a higher one elsewhere; and one dominant group makes zero variance a maximum even
+when the search has found another inside.
+"""
+
+import numpy as np
+
+from glmmkit.arrays import Floats
+from glmmkit.latent.layout import Layout, identity_entries
+from glmmkit.model.design import Design
+
+_SPARSE = 6  # a grouping has few levels if it has no more than this for each effect, and four more
+
+
+def _few_levels(design: Design) -> tuple[bool, bool]:
+    """Whether some grouping has few levels, counted by their weight, and is dominated by them."""
+    if "few levels" not in design.derived:
+        few = dominated = False
+        for grouping in design.groupings:
+            sizes = np.bincount(grouping.codes)
+            effective = len(design.y) ** 2 / float(sizes @ sizes)
+            if effective <= _SPARSE * len(grouping.effects.names) + 4:
+                few, dominated = True, dominated or 2 * effective < len(sizes)
+        design.derived["few levels"] = few, dominated
+    return design.derived["few levels"]
+
+
+def other_covariances(
+    design: Design, layout: Layout, on_boundary: bool, large: float
+) -> list[Floats]:
+    """The entries of Ψ to start again from, where 1 is a moderate variance and `large` a large one."""
+    few, dominated = _few_levels(design)
+    if not (dominated or (few and on_boundary)):
+        return []
+    identity = identity_entries(layout)
+    starts = [1e-3 * identity] * dominated
+    if on_boundary:
+        starts.append(large * identity)
+        rows, columns = layout.entries.T
+        for effect in range(len(layout.z) if len(layout.z) > 1 else 0):
+            # Nearly all the variance in this effect; or in all alike, with it opposed to the first.
+            own = np.arange(len(layout.z)) == effect
+            directions = [own + 0.03] + [np.where(own & (effect > 0), -1.0, 1.0)] * bool(
+                layout.blocks.max() > 1
+            )
+            for direction in directions:
+                starts.append(large**0.5 * (direction[rows] * direction[columns] + 1e-3 * identity))
+    return starts
