@@ -134,6 +134,13 @@ class Fit:
         """The mean response of each row, fitted or new, in its own group."""
         return predict(self.model, self.estimates, new_data)
 
+    def simulate(self, count: int = 1, seed: Any = None) -> Floats:
+        """(count, fitted rows) new responses, each with new groups. `seed` may be a generator."""
+        from glmmkit.inference.simulation import check_count, generator, replicates
+
+        check_count("count", count)
+        return np.array(list(replicates(self.model.design, self.estimates, count, generator(seed))))
+
     def summary(self, notes: bool = True) -> Text:
         criteria = {"logLik": self.loglik, "AIC": self.aic, "BIC": self.bic}
         if self.estimates.loglik_error:

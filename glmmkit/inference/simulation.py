@@ -1,0 +1,95 @@
+"""New responses from a model at given values of its parameters."""
+
+from collections.abc import Iterator
+from numbers import Integral
+
+import numpy as np
+from scipy import special
+
+from glmmkit.arrays import Floats
+from glmmkit.errors import InputError
+from glmmkit.inference.rows import fitted_rows, require_independent_rows
+from glmmkit.model.design import Design
+from glmmkit.model.estimates import Estimates, covariances_of
+
+
+def square_root(covariance: Floats) -> Floats:
+    """R with R'R = covariance, which may be singular. It is found free of units."""
+    sd = np.sqrt(covariance.diagonal())
+    unit = np.where(sd > 0, sd, 1.0)
+    values, vectors = np.linalg.eigh(covariance / unit / unit[:, None])
+    return (vectors * np.sqrt(np.maximum(values, 0.0))) @ vectors.T * sd
+
+
+def dispersion_of(design: Design, values: Floats) -> float:
+    """The family's φ, from the values of `design.parameters`; 1 if it has none."""
+    dispersion = design.family.dispersion
+    return float(values[-1] ** (1 / dispersion.power)) if dispersion else 1.0
+
+
+class Simulator:
+    """Prepared once for finite `values` of `design.parameters`. Each draw has new groups."""
+
+    def __init__(self, design: Design, values: Floats) -> None:
+        require_independent_rows(design, "simulation")
+        if design.frequency.max() > 1:
+            raise InputError("simulation needs a row for each observation, not frequencies")
+        values, rows = np.asarray(values, dtype=float), fitted_rows(design)
+        if values.shape != (len(design.parameters),):
+            names = ", ".join(parameter.name for parameter in design.parameters)
+            raise InputError(f"give one value for each parameter: {names}")
+        count = len(rows.fixed)
+        self._eta = rows.offset + values[:count] @ rows.fixed
+        self._kept = None  # each row's chance of not being an excess zero
+        if rows.zi is not None:
+            zeta = rows.zi_offset + values[count : count + len(rows.zi)] @ rows.zi
+            self._kept = special.expit(-zeta)
+        self._groups = [
+            (len(grouping.levels), laid.codes, square_root(covariance) @ laid.effects)
+            for grouping, laid, covariance in zip(
+                design.groupings, rows.groupings, covariances_of(design, values), strict=True
+            )
+        ]
+        self._draw, self._size = design.family.draw, design.size
+        self._phi = dispersion_of(design, values)
+
+    def draw(self, rng: np.random.Generator) -> Floats:
+        """One response for each fitted row, as `Model.with_response` takes it."""
+        eta = self._eta
+        for levels, codes, loadings in self._groups:
+            for loading in loadings:
+                eta = eta + rng.standard_normal(levels).take(codes) * loading
+        try:
+            y = self._draw(rng, eta, self._size, self._phi)
+        except ValueError:
+            raise InputError("these parameters give a mean too extreme to simulate") from None
+        return y if self._kept is None else y * (rng.random(len(y)) < self._kept)
+
+
+def finite_values(estimates: Estimates) -> Floats:
+    """The estimates, with their large stand-ins for coefficients that are infinite."""
+    return np.concatenate(
+        [estimates.coefficients, estimates.values()[len(estimates.coefficients) :]]
+    )
+
+
+def generator(seed: int | np.random.Generator | None) -> np.random.Generator:
+    if not (seed is None or isinstance(seed, np.random.Generator)):
+        check_count("seed", seed, 0)
+    return np.random.default_rng(seed)
+
+
+def check_count(name: str, value: int, least: int = 1) -> None:
+    if not isinstance(value, Integral) or value < least:
+        raise InputError(f"{name} must be a whole number from {least}, not {value!r}")
+
+
+def replicates(
+    design: Design, estimates: Estimates, count: int, rng: np.random.Generator
+) -> Iterator[Floats]:
+    """Responses at the estimates or, for a Gibbs fit, each at one of the posterior's draws."""
+    if estimates.draws is None:
+        simulator = Simulator(design, finite_values(estimates))
+        return (simulator.draw(rng) for _ in range(count))
+    pooled = estimates.draws.reshape(-1, estimates.draws.shape[2])
+    return (Simulator(design, values).draw(rng) for values in rng.choice(pooled, count))
