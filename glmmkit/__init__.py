@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from glmmkit.api.bugs import bugs as bugs
     from glmmkit.api.bugs import distribution as distribution
     from glmmkit.api.bugs import plot_model as plot_model
+    from glmmkit.api.export import export_bugs as export_bugs
     from glmmkit.api.fit import fit as fit
     from glmmkit.api.script import script as script
     from glmmkit.bayes.language.declarations import Declarations as Declarations
@@ -28,6 +29,7 @@ _HOMES = {
     "Posterior": "results.posterior",
     "bugs": "api.bugs",
     "distribution": "api.bugs",
+    "export_bugs": "api.export",
     "fit": "api.fit",
     "load_example": "data.examples",
     "plot_model": "api.bugs",

@@ -16,6 +16,7 @@ for function in (
     fit.fit,
     bugs.bugs,
     bugs.script,
+    bugs.export,
     data.examples,
 ):
     app.command()(command(function))

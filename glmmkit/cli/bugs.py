@@ -1,4 +1,4 @@
-"""`glmmkit bugs` and `glmmkit script`."""
+"""`glmmkit bugs`, `glmmkit script` and `glmmkit export`."""
 
 from dataclasses import asdict, dataclass
 from enum import StrEnum
@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from glmmkit.cli.common import AsJson, Seed, finish
-from glmmkit.cli.options import option
+from glmmkit.cli.options import Data, Formula, Modelling, Reading, option
 from glmmkit.errors import InputError
 
 _sampling, _showing = partial(option, "Sampling"), partial(option, "Output")
@@ -134,3 +134,21 @@ def script(
     result = run_script(file, output, seed=seed, overwrite=overwrite, encoding=encoding)
     written = [f"Wrote {len(result.files)} file(s) to {path.parent}." for path in result.files[:1]]
     finish(result.log, [*result.notes, *written], sound=result.status != "not_converged")
+
+
+def export(
+    data: Data,
+    formula: Formula,
+    *,
+    output: Annotated[Path, _showing("The folder for the files.", metavar="DIR")],
+    overwrite: Overwrite = False,
+    prior: Annotated[list[str] | None, typer.Option(help="As for fit --method gibbs.")] = None,
+    modelling: Modelling,
+    reading: Reading,
+) -> None:
+    """Write a formula model as model, data and inits files that JAGS runs."""
+    from glmmkit.api.export import export_bugs
+
+    frame, options = reading.read(data), modelling.keywords()
+    folder = export_bugs(formula, frame, folder=output, prior=prior, overwrite=overwrite, **options)
+    finish("\n".join(sorted(map(str, folder.iterdir()))))

@@ -1,13 +1,13 @@
 """The summary of a BUGS run, in the order that a user of R2WinBUGS reads one."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import pandas as pd
 
 from glmmkit.bayes.criteria import Dic, Predictive
 from glmmkit.bayes.diagnostics import QUANTILES
-from glmmkit.report.text import Text, aligned, bulleted, decimals, numbers, printable
+from glmmkit.report.text import Text, aligned, bulleted, decimals, number, numbers, printable
 
 
 def summarise_posterior(
@@ -56,7 +56,7 @@ def _shape_table(table: pd.DataFrame) -> str:
 
 
 def criteria_table(deviance: Dic, predictive: Mapping[str, Predictive]) -> str:
-    plug_in = f"Dbar - Dhat = {deviance.dbar:.2f} - {deviance.dhat:.2f}, as in WinBUGS"
+    plug_in = "Dbar - Dhat = {} - {}, as in WinBUGS".format(*_deviances(deviance[:2]))
     if math.isnan(deviance.pd):
         plug_in = "none, since the deviance has no value at the posterior mean"
     rows = [
@@ -67,8 +67,12 @@ def criteria_table(deviance: Dic, predictive: Mapping[str, Predictive]) -> str:
         doubt = f"; unreliable for {found.unreliable} observation(s)" * bool(found.unreliable)
         rows.append((name.upper(), f"SE {found.se:.2f}{doubt}", found.value, found.penalty))
     names, rules, values, penalties = zip(*rows, strict=True)
-    columns = {"": names, "Rule": rules, "Value": decimals(values, 2), "pD": decimals(penalties, 2)}
+    columns = {"": names, "Rule": rules, "Value": _deviances(values), "pD": _deviances(penalties)}
     return aligned(columns, left=2)
+
+
+def _deviances(values: Iterable[float]) -> list[str]:
+    return [f"{value:.2f}" if abs(value) < 1e9 else number(value) for value in values]
 
 
 def diagnostics_table(diagnostics: pd.DataFrame) -> str:

@@ -94,9 +94,11 @@ def parse_script(source: Source) -> list[Command]:
             )
             raise source.error(line, f"{written} takes ({wanted}), not {quoted(call[2])}")
         arguments = tuple(int(argument) if kind == "n" else argument for argument, kind in pairs)
-        commands.append(
-            Command(name, arguments[:: -1 if written == "inits" else 1], source.place(line))
-        )
+        if written == "inits":
+            arguments = arguments[::-1]
+        elif written == "coda":  # WinBUGS names the files otherwise
+            arguments += (True,)
+        commands.append(Command(name, arguments, source.place(line)))
     if not commands:
         raise source.error(1, "the script has no commands")
     return commands
