@@ -30,6 +30,7 @@ class VarianceWork(NamedTuple):
     """Space for one fit. Vectors run over Ψ's free entries, after one place for an overall scale."""
 
     moved: Ints  # one value: above zero if `adjust_floors` asks for θ to be evaluated again
+    first_floors: Floats  # no floor goes below these
     learnt: Floats  # (pairs, levels): each level's block of M, less UU'
     absorbed: Floats  # (pairs, levels): each level's block of UU'
     trace: Floats  # tr(MΔ)/2
@@ -55,6 +56,7 @@ def variance_work(layout: Layout, loadings: int) -> VarianceWork:
     variates = np.empty((entries, layout.pattern.size * (len(layout.codes) > 1)))
     return VarianceWork(
         np.zeros(1, np.int64),
+        np.full(effects, np.inf),
         learnt,
         absorbed,
         trace,
@@ -125,6 +127,8 @@ def adjust_floors(layout: Layout, root: Floats, work: VarianceWork, floors: Floa
             learnt += work.learnt[pair(a, a), level] + work.absorbed[pair(a, a), level]
         share = max(learnt / levels, 1e-14)
         wanted = min(_FLOOR * root[a, a] ** 2 * max(1.0 - share, 1e-14) / share, 1e-7 * largest)
+        work.first_floors[a] = min(work.first_floors[a], floors[a])
+        wanted = max(wanted, work.first_floors[a])
         too_low = share < 0.03 * _FLOOR and wanted > 2.0 * floors[a]
         too_high = floors[a] > 30.0 * max(wanted, _FLOOR * root[a, a] ** 2)
         if tries < 4 and floors[a] > 0.0 and (too_low or too_high):

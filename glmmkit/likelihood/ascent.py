@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 from glmmkit import progress
 from glmmkit.arrays import Floats, Ints
 from glmmkit.likelihood.cone import Cone, best_step, cone_of
+from glmmkit.likelihood.options import TOLERANCE
 from glmmkit.numerics import dense
 from glmmkit.numerics.jit import kernel, subroutine
 
-TOLERANCE = 1e-10  # of predicted gain: estimates are then within 1e-5 standard errors
 _REMEMBERED_STEPS = 8
 
 
@@ -50,7 +50,7 @@ class Search(NamedTuple):
     step: Floats
     curvature: Floats  # the information, corrected by the secants
     lower: Floats  # its Cholesky factor
-    # By age: a step s, the fall in the score y along it, and s'Is with the information at its start.
+    # By age: a step s, the fall in the score along it, and s'Is with the information at its start.
     past_steps: Floats
     past_falls: Floats
     past_sizes: Floats

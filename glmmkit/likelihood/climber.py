@@ -1,4 +1,4 @@
-"""The searches that make up one fit: what is tried when scoring is slow, or the summit is in doubt."""
+"""The searches that make up one fit, and what is tried when one is slow or its end in doubt."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 
 from glmmkit.arrays import Floats, Ints
 from glmmkit.likelihood.ascent import Objective, Outcome, Search, begin, climb
-from glmmkit.likelihood.options import Iteration
+from glmmkit.likelihood.options import STUCK_GAIN, Iteration
 
 MAX_ITERATIONS = 500
 _PATIENCE = 25  # iterations, after which a search in the entries of Ψ counts as slow
@@ -56,7 +56,7 @@ class Climber:
         self._paths.append(search.path[bool(self._paths) : iterations + 1])
         self.remaining -= iterations
         # Rounding can stall a search that has no more to gain than the rounding itself.
-        stuck_at_top = outcome == Outcome.STALLED and gain < max(100 * objective.noise, 1e-6)
+        stuck_at_top = outcome == Outcome.STALLED and gain < max(100 * objective.noise, STUCK_GAIN)
         return Summit(search, outcome == Outcome.CONVERGED or stuck_at_top, value)
 
     def run(self, objective: Objective, start: Floats) -> Summit:
@@ -83,10 +83,10 @@ class Climber:
         best = summit
         for start in starts:
             other = Climber(self.blocks, self.iteration, self._secants)
-            rival = other.search(objective, start, _PATIENCE, tolerance=1e-4)
+            rival = other.search(objective, start, _PATIENCE, tolerance=0.1 * STUCK_GAIN)
             if not rival.converged and rival.value > -np.inf:
                 rival = other.run(objective, rival.search.point)
-            if rival.value > best.value + 1e-5:
+            if rival.value > best.value + STUCK_GAIN:
                 best = other.run(objective, rival.search.point)
                 self._paths.append(other.path)
         objective.evaluate(best.search.trial, best.search.score)

@@ -10,18 +10,27 @@ from glmmkit.arrays import Floats
 from glmmkit.errors import InputError
 from glmmkit.likelihood import reporting
 from glmmkit.likelihood.ascent import Objective, Search
-from glmmkit.likelihood.climber import Climber
+from glmmkit.likelihood.climber import Climber, Summit
 from glmmkit.likelihood.cone import settle
 from glmmkit.likelihood.curvature import Curvature, face_at, observed_curvature
 from glmmkit.likelihood.integration import cone_blocks, maximise, starting_point
 from glmmkit.likelihood.laplace import Laplace
-from glmmkit.likelihood.options import Iteration
-from glmmkit.likelihood.separation import Runaway, bounded_directions, find_runaway
+from glmmkit.likelihood.options import STUCK_GAIN, Iteration
+from glmmkit.likelihood.separation import (
+    Runaway,
+    bounded_directions,
+    effects_separate,
+    find_runaway,
+)
 from glmmkit.model.design import Design
 from glmmkit.model.estimates import Deferred, Effects, Estimates, Status
 from glmmkit.numerics.cholesky import solve_upper
 
 _CONFIRMED_GAIN = 1e-7  # what a step on the observed information may still promise
+_INFINITE_VARIANCE = (
+    "Separated: within each group the covariates predict the response perfectly, so the variance "
+    "and the coefficients grow without limit. The values shown are only where the search stopped."
+)
 OVERFLOW = "the likelihood overflows at the start; is an offset on the scale of the link (log)?"
 
 
@@ -46,23 +55,38 @@ def fit_generalised(design: Design, quadrature: int | None, iteration: Iteration
     )
     if value == -math.inf:
         raise InputError(OVERFLOW)
-    # Scoring judged by its own information. The observed one must agree that this is a maximum.
-    for attempt in range(4):
-        ending = examine(laplace, objective, search)
-        axes, _, uphill = ending.curvature
-        distances = axes @ search.score
-        allowed = max(_CONFIRMED_GAIN, 100 * objective.noise, iteration.tolerance)
-        at_top = uphill is None and not 0.5 * distances @ distances > allowed
-        if at_top or attempt == 3 or not converged:
-            break
-        onward = ending.theta + (distances @ axes if uphill is None else 0.3 * uphill)
-        settle(search.cone, onward, search.information)
-        search, converged, _ = climber.run(objective, onward)
-    estimates = generalised_estimates(laplace, ending, climber.path, converged and at_top)
+    if effects_separate(laplace.latent):
+        unknown = Curvature(np.full((1, len(search.trial)), np.nan), search.information[:0], None)
+        ending = Ending(search.trial, False, unknown, None)
+        estimates = generalised_estimates(laplace, ending, climber.path, True)
+        estimates.status, notes = Status.SEPARATED, [_INFINITE_VARIANCE]
+    else:
+        ending, converged = _confirm(laplace, objective, climber, Summit(search, converged, value))
+        certain = design.family.discrete and value > -STUCK_GAIN  # no likelihood is higher than 1
+        estimates = generalised_estimates(laplace, ending, climber.path, converged or certain)
     method = "Fisher scoring" if design.groupings else "Newton-Raphson"
     estimates.description = f"{method}; {objective.description}"
     estimates.notes += notes
     return estimates
+
+
+def _confirm(
+    laplace: Laplace, objective: Objective, climber: Climber, summit: Summit
+) -> tuple[Ending, bool]:
+    """Scoring judged by its own information. Go on while the observed one finds a way up."""
+    allowed = max(_CONFIRMED_GAIN, 100 * objective.noise, climber.iteration.tolerance)
+    last = -math.inf
+    while True:
+        search, ending = summit.search, examine(laplace, objective, summit.search)
+        axes, _, uphill = ending.curvature
+        distances = axes @ search.score
+        at_top = uphill is None and not 0.5 * distances @ distances > allowed
+        if at_top or not summit.converged or summit.value < last + allowed:
+            return ending, summit.converged
+        step = distances @ axes if uphill is None else 0.3 * uphill
+        onward = ending.theta + step / max(np.abs(step / (1 + np.abs(ending.theta))).max(), 1.0)
+        settle(search.cone, onward, search.information)
+        last, summit = summit.value, climber.best_of(objective, summit, [onward])
 
 
 def examine(laplace: Laplace, objective: Objective, search: Search) -> Ending:

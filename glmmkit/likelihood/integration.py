@@ -16,7 +16,7 @@ from glmmkit.likelihood.laplace import Laplace
 from glmmkit.likelihood.propagation import Propagation
 from glmmkit.likelihood.quadrature import Quadrature
 from glmmkit.likelihood.restarts import other_covariances
-from glmmkit.likelihood.separation import find_runaway
+from glmmkit.likelihood.separation import effects_separate, find_runaway
 
 _LADDER = (3, 5, 7, 9, 13, 17, 23, 31, 43, 59, 81, 111, 151, 201, 271, 361)
 MAX_QUADRATURE_EFFECTS = 4
@@ -34,7 +34,7 @@ class Maximum(NamedTuple):
 
 
 def cone_blocks(laplace: Laplace) -> Ints:
-    """The sizes of the matrices that must stay positive semi-definite: φ if it may vanish, and Ψ."""
+    """The sizes of the matrices that stay positive semi-definite: φ if it may vanish, and Ψ."""
     dispersion, blocks = laplace.design.family.dispersion, laplace.latent.layout.blocks
     return np.append(1, blocks) if dispersion and dispersion.may_vanish else blocks
 
@@ -60,7 +60,9 @@ def maximise(climber: Climber, laplace: Laplace, start: Floats, quadrature: int 
     layout = laplace.latent.layout
     effects = len(layout.z)
     if quadrature == 1 or effects == 0:
-        return Maximum(laplace, _highest(climber, laplace, laplace, start), [])
+        return Maximum(
+            laplace, _highest(climber, laplace, laplace, climber.run(laplace, start)), []
+        )
     feasible = effects <= MAX_QUADRATURE_EFFECTS and is_nested(layout)
     if quadrature is None:
         return (_by_enough_nodes if feasible else _by_refining)(climber, laplace, start)
@@ -75,12 +77,13 @@ def maximise(climber: Climber, laplace: Laplace, start: Floats, quadrature: int 
             f"{_LADDER[-1]} each and {10 * MAX_POINTS:,} in all; use fewer, or quadrature auto"
         )
     objective = Quadrature(laplace, [quadrature] * effects)
-    return Maximum(objective, _highest(climber, laplace, objective, start), [])
+    return Maximum(
+        objective, _highest(climber, laplace, objective, climber.run(objective, start)), []
+    )
 
 
-def _highest(climber: Climber, laplace: Laplace, objective: Objective, start: Floats) -> Summit:
-    """Climb from `start`, and from other points too if that summit may not be the highest."""
-    summit = climber.run(objective, start)
+def _highest(climber: Climber, laplace: Laplace, objective: Objective, summit: Summit) -> Summit:
+    """This summit or, if it is in doubt, the best of those reached from other starts."""
     if summit.value == -math.inf or not climber.iteration.accelerate:
         return summit
     design, layout, search = laplace.design, laplace.latent.layout, summit.search
@@ -94,12 +97,12 @@ def _highest(climber: Climber, laplace: Laplace, objective: Objective, start: Fl
     return climber.best_of(objective, summit, starts) if starts else summit
 
 
-def _movement(search: Search, score: Floats) -> float:
-    """How far a change to this score would move the optimum, in standard errors."""
-    probe = begin(search.point, search.cone.blocks, secants=False, max_iterations=0)
+def _movement(search: Search, score: Floats, other: Floats) -> float:
+    """How far the optimum moves, in standard errors, if the score there changes to the other."""
+    probe = begin(search.point, search.cone.blocks, secants=False)
     probe.information[:] = search.curvature
     steps = []
-    for probe.score[:] in (search.point_score, score):
+    for probe.score[:] in (score, other):
         predict_gain(probe, 0)
         steps.append(probe.step.copy())
     change = steps[1] - steps[0]
@@ -109,75 +112,79 @@ def _movement(search: Search, score: Floats) -> float:
 def _by_enough_nodes(climber: Climber, laplace: Laplace, start: Floats) -> Maximum:
     """Add nodes, effect by effect, until neither the likelihood nor the estimates move."""
     effects = len(laplace.latent.layout.z)
-    objective = Quadrature(laplace, [5 if effects < 3 else 3] * effects)
-    # Too few nodes can send a variance far away, so these first climbs are kept short.
-    summit = climber.search(objective, start, _SHORT_CLIMB, tolerance=0.01)
-    if summit.value == -math.inf:
-        return Maximum(objective, summit, [])
-    finished = False
-    while True:
+    objective = Quadrature(laplace, [5 if effects < 3 else 3] * effects, stretch=True)
+    errors = np.zeros(effects)
+
+    def gains_nodes(summit: Summit) -> bool:
+        if summit.value == -math.inf or effects_separate(laplace.latent):
+            return False
         before = objective.counts
-        error = _add_nodes(objective, summit.search)
-        if objective.counts != before:
-            summit = climber.search(objective, summit.search.point, _SHORT_CLIMB)
-            finished = False
-        elif not finished:
-            summit, finished = _highest(climber, laplace, objective, summit.search.point), True
+        _add_nodes(objective, summit.search, errors)
+        return objective.counts != before
+
+    # Too few nodes can send a variance far away, so climbs are short until the nodes suffice.
+    summit = climber.search(objective, start, _SHORT_CLIMB, tolerance=0.01)
+    gains_nodes(summit)
+    for attempt in range(len(_LADDER)):
+        point = summit.search.point if summit.value > -math.inf else start
+        if attempt < 3:
+            summit = climber.search(objective, point, _SHORT_CLIMB)
         else:
-            break
+            summit = climber.run(objective, point)
+        if effects_separate(laplace.latent):
+            return Maximum(objective, summit, [])
+        if not gains_nodes(summit) and (summit.converged or attempt >= 3):
+            found, summit = summit, _highest(climber, laplace, objective, summit)
+            if summit is found or not gains_nodes(summit):
+                break
     objective.evaluate(summit.search.trial, summit.search.score, nearby=True)
-    if error <= 1.0:
+    if (error := errors.max() * _SETTLED_VALUE) <= _SETTLED_VALUE:
         return Maximum(objective, summit, [])
-    note = (
-        f"Quadrature stopped at its limit of nodes; the last ones added still moved the "
-        f"log-likelihood by up to {error * _SETTLED_VALUE:.1g}."
-    )
-    converged = summit.converged and error * _SETTLED_VALUE < 1e-3
-    return Maximum(objective, summit._replace(converged=converged), [note])
+    note = f"Quadrature stopped at its limit of nodes, with an error of about {error:.1g}."
+    return Maximum(objective, summit._replace(converged=summit.converged and error < 1e-3), [note])
 
 
-def _add_nodes(objective: Quadrature, search: Search) -> float:
-    """Climb the ladder at `search.point`. Returns the last change, as a multiple of the allowed."""
+def _add_nodes(objective: Quadrature, search: Search, errors: Floats) -> None:
+    """Climb the ladder at `search.point`, noting each effect's last change over the allowed one."""
     counts, value = objective.counts, float(search.state["value"][0])
-    base, score = (
-        search._replace(point_score=search.point_score.copy()),
-        np.empty(len(search.point)),
-    )
-    worst = 0.0
+    score, finer_score = search.point_score.copy(), np.empty(len(search.point))
     for effect in range(len(counts)):
-        change = math.inf
         for more in _LADDER[_LADDER.index(counts[effect]) + 1 :]:
             finer = [*counts[:effect], more, *counts[effect + 1 :]]
             if math.prod(finer) > MAX_POINTS:
                 break
             objective.use(finer)
-            finer_value = objective.evaluate(search.point, score, nearby=True)
-            change = abs(finer_value - value) / (_SETTLED_VALUE + objective.noise)
-            change = max(change, _movement(base, score) / _SETTLED_MOVE)
-            if not change > 1.0:
+            finer_value = objective.evaluate(search.point, finer_score, nearby=True)
+            change = abs(finer_value - value)
+            errors[effect] = change / (_SETTLED_VALUE + objective.noise)
+            if (
+                100 * objective.noise < change <= _SETTLED_VALUE
+            ):  # the two errors may cancel just here
+                errors[effect] = _movement(search, score, finer_score) / _SETTLED_MOVE
+            if not errors[effect] > 1.0:
                 break
-            counts, value, base.point_score[:] = finer, finer_value, score
-        worst = max(worst, change)
+            counts, value, score[:] = finer, finer_value, finer_score
     objective.use(counts)
-    return worst
 
 
 def _by_refining(climber: Climber, laplace: Laplace, start: Floats) -> Maximum:
     """Laplace's method, replaced by expectation propagation where that would move an estimate."""
-    summit = _highest(climber, laplace, laplace, start)
-    if summit.value == -math.inf:
+    summit = _highest(climber, laplace, laplace, climber.run(laplace, start))
+    if summit.value == -math.inf or effects_separate(laplace.latent):
         return Maximum(laplace, summit, [])
-    search = summit.search
-    refined, score = Propagation(laplace), np.empty(len(start))
-    if math.isnan(refined.evaluate(search.point, score)):
-        note = "The error of Laplace's approximation could not be estimated here: check it by mcem."
-        return Maximum(laplace, summit, [note])
-    movement = _movement(search, score)
-    if movement < _MATERIAL_MOVE:
-        note = (
-            f"Expectation propagation puts the error of Laplace's approximation at under "
-            f"{max(movement, 0.001):.1g} standard errors."
-        )
-        return Maximum(laplace, summit, [note])
-    note = f"Laplace's approximation was refined: it is about {movement:.2g} standard errors off."
-    return Maximum(refined, climber.run(refined, search.point), [note])
+    search, refined, score = summit.search, Propagation(laplace), np.empty(len(start))
+    if not math.isnan(refined.evaluate(search.point, score)):
+        movement = _movement(search, search.point_score, score)
+        if movement < _MATERIAL_MOVE:
+            note = (
+                f"Expectation propagation puts the error of Laplace's approximation at "
+                f"{max(movement, 0.001):.1g} standard errors or less."
+            )
+            return Maximum(laplace, summit, [note])
+        better = climber.run(refined, search.point)
+        if better.converged:
+            note = f"Laplace's approximation was refined: it is about {movement:.2g} standard errors off."
+            return Maximum(refined, better, [note])
+        summit = climber.run(laplace, search.point)
+    note = "Laplace's approximation may be biased here, and could not be refined: use mcem."
+    return Maximum(laplace, summit._replace(converged=False), [note])

@@ -27,14 +27,16 @@ from glmmkit.latent.mode import (
 )
 from glmmkit.latent.rows import fill_slopes, slope_table
 from glmmkit.likelihood.laplace import FIRST, Laplace, ScoreWork
-from glmmkit.likelihood.quadrature import gauss_hermite
+from glmmkit.likelihood.quadrature import stretched_if_many
 from glmmkit.numerics import dense
+from glmmkit.numerics.anderson import Anderson
 from glmmkit.numerics.cholesky import invert_selected, solve_lower, solve_upper
 from glmmkit.numerics.elementary import exp
 from glmmkit.numerics.jit import kernel
 
 _TOLERANCE = 1e-9  # on the mismatch of standardised means and variances
-_MAX_SWEEPS = 200
+_NEAR = 0.05  # the mismatch under which the sweeps are nearly linear, and can be extrapolated
+_MAX_SWEEPS = 300
 
 
 class Sites(NamedTuple):
@@ -63,31 +65,55 @@ class Propagation:
         self.laplace, self._latent = laplace, latent_of(laplace.design)
         self._work = Laplace(laplace.design).work
         # The likelihood changes over about a unit of η, so wide posteriors need closer nodes.
-        rule = gauss_hermite(int(min(12 + 8 * laplace.work.spread.max(), 120)))
+        rule = stretched_if_many(int(min(12 + 10 * laplace.work.spread.max(), 80)))
         rows = len(laplace.design.y)
         table = slope_table(self._latent.rows.density, rows)
         self._sites = Sites(*np.empty((4, rows)), np.empty((3, rows)), table, *rule)
-        self._restart()
+        self._from_laplace()
 
-    def _restart(self) -> None:
+    def _from_laplace(self) -> None:
         mode, source = self._latent.mode, self.laplace.latent.mode
         mode.eta[:], mode.weight[:], mode.floors[:] = source.eta, source.weight, source.floors
         self._sites.slope[:] = source.slopes[ETA] * self._latent.rows.frequency
 
     def evaluate(self, theta: Floats, score: Floats, nearby: bool = False) -> float:
-        self._theta, damping, last = theta.copy(), 1.0, math.inf
+        """From the last sites or, if those suit this θ too badly, from Laplace's."""
+        self._theta = theta.copy()
+        value = self._sweep(theta, score)
+        if math.isnan(value) and not math.isnan(self.laplace.at_mode(theta)):
+            self._from_laplace()
+            value = self._sweep(theta, score)
+        return value
+
+    def _sweep(self, theta: Floats, score: Floats) -> float:
+        mode, sites, spread = self._latent.mode, self._sites, self._work.spread
+        mixing, near, damping, last = Anderson(), _NEAR, 1.0, math.inf
         for _ in range(_MAX_SWEEPS):
-            value = _approximate(self._latent, self._work, self._sites, theta)
-            value += _tilt(self._latent, self._work.spread, self._sites)
-            mismatch = _match(self._latent, self._work.spread, self._sites, damping)
-            if mismatch < _TOLERANCE:
+            value = _approximate(self._latent, self._work, sites, theta)
+            value += _tilt(self._latent, spread, sites)
+            # By Stein's identity the tilted mean is v E(r) from the centre, and the tilted variance
+            # is v (1 + v bend). These forms keep their digits as the variance v goes to zero.
+            mismatch = np.array([np.sqrt(spread) * sites.mean_r, spread * sites.bend])
+            worst = float(np.abs(mismatch).max())
+            if worst < _TOLERANCE:
                 self._score(score)
                 return value
-            if not math.isfinite(value):
+            # All sites move at once, so coupled ones can overshoot: then go back, and go slower.
+            if math.isfinite(value + worst) and worst < 2.0 * last:
+                last = worst
+                present = np.array([sites.slope + mode.weight * mode.eta, mode.weight])
+                change = np.array([sites.mean_r - sites.bend * mode.eta, -sites.bend])
+                change /= np.maximum(1.0 + mismatch[1], 0.5)
+                natural = present + damping * change
+                if worst < near:
+                    natural = mixing.extrapolate(natural, mismatch)
+            elif last < math.inf and damping > 0.01:
+                mixing, near = Anderson(), min(near, 0.3 * last)
+                damping *= 0.5 if last >= _NEAR else 0.85
+                natural = present + damping * change
+            else:
                 break
-            # All sites move at once, so strongly coupled ones can overshoot.
-            damping, last = max(0.7 * damping, 0.2) if mismatch > 0.9 * last else damping, mismatch
-        self._restart()
+            sites.slope[:], mode.weight[:] = natural[0] - natural[1] * mode.eta, natural[1]
         return math.nan
 
     def _score(self, out: Floats) -> None:
@@ -106,7 +132,7 @@ class Propagation:
 
 @kernel(allocates=False)
 def _approximate(latent: Latent, work: ScoreWork, sites: Sites, theta: Floats) -> float:
-    """Find the Gaussian that the sites imply, and centre them on its mean. Returns its share of l."""
+    """Find the Gaussian that the sites imply, centre them on its mean, and give its part of l."""
     layout, rows, _, mode = latent
     set_parameters(latent, theta)
     log_determinant = refactorise(latent)
@@ -164,24 +190,6 @@ def _tilt(latent: Latent, spread: Floats, sites: Sites) -> float:
         for channel in range(3):
             sites.means[channel, i] /= sites.total[i]
     return value
-
-
-@kernel(allocates=False)
-def _match(latent: Latent, spread: Floats, sites: Sites, damping: float) -> float:
-    """Move each site towards its tilted moments, and return the largest mismatch.
-
-    By Stein's identity the tilted mean is v E(r) from the centre, and the variance v (1 + v bend).
-    These forms keep their digits as the variance v goes to zero.
-    """
-    largest = 0.0
-    for i in range(len(spread)):
-        excess = spread[i] * sites.bend[i]
-        share = damping / max(1.0 + excess, 0.2)
-        sites.slope[i] += share * sites.mean_r[i]
-        latent.mode.weight[i] -= share * sites.bend[i]
-        mismatch = abs(excess) + abs(sites.mean_r[i]) * math.sqrt(spread[i])
-        largest = largest if mismatch <= largest else mismatch
-    return largest
 
 
 @kernel(allocates=False)

@@ -27,6 +27,7 @@ from glmmkit.numerics.elementary import exp, log
 from glmmkit.numerics.jit import kernel, subroutine
 
 _CHUNK_ROWS = 256  # whole clusters are taken about this many rows at a time, to stay in cache
+STRETCHED_FROM = 30
 _POINTS_PER_CALL = 20_000_000  # between returns to Python, which is where Ctrl-C is seen
 
 
@@ -39,7 +40,7 @@ class Grid(NamedTuple):
 
 
 class Tree(NamedTuple):
-    """The rows sorted so that every cluster is contiguous, in chunks of whole top-level clusters."""
+    """The rows sorted so that each cluster is contiguous, in chunks of whole top-level ones."""
 
     rows: Rows
     chunks: Ints
@@ -61,12 +62,27 @@ class Expansion(NamedTuple):
 def gauss_hermite(count: int) -> tuple[Floats, Floats]:
     """Nodes and log weights for the standard normal."""
     nodes, weights = roots_hermitenorm(count)
-    kept = weights > 1e-250
+    kept = weights > 1e-300
     return nodes[kept], np.log(weights[kept] / weights.sum())
 
 
-def _grid(layout: Layout, counts: list[int]) -> Grid:
-    rules = [gauss_hermite(count) for count in counts]
+@cache
+def stretched_if_many(count: int) -> tuple[Floats, Floats]:
+    """The same, but from about 30 nodes on in the variable asinh(x).
+
+    So many are needed only for a group with a large variance and, say, no events. Its posterior has
+    a cliff beside the mode and a long tail on the other side, and plain nodes suit neither.
+    """
+    nodes, log_weights = gauss_hermite(count)
+    if count < STRETCHED_FROM:
+        return nodes, log_weights
+    rate = math.asinh(min(6.0 + 1.5 * math.sqrt(count), 33.0)) / nodes[-1]
+    x = np.sinh(rate * nodes)
+    log_weights = log_weights + 0.5 * (nodes**2 - x**2) + np.log(rate * np.cosh(rate * nodes))
+    return x, log_weights - math.log(np.exp(log_weights).sum())
+
+
+def _grid(layout: Layout, rules: list[tuple[Floats, Floats]]) -> Grid:
     sizes = [len(nodes) for nodes, _ in rules]
     place = np.indices(sizes[::-1]).reshape(len(sizes), -1)[::-1]
     points = np.empty((place.shape[1], len(sizes)))
@@ -93,8 +109,8 @@ def _tree(layout: Layout, rows: Rows, order: Ints) -> Tree:
 
 
 class Quadrature:
-    def __init__(self, laplace: Laplace, counts: list[int]) -> None:
-        self.laplace = laplace
+    def __init__(self, laplace: Laplace, counts: list[int], stretch: bool = False) -> None:
+        self.laplace, self._rule = laplace, stretched_if_many if stretch else gauss_hermite
         layout, rows, predictors, _ = laplace.latent
         self._order = np.lexsort(layout.codes)
         self._tree = _tree(layout, rows, self._order)
@@ -105,7 +121,7 @@ class Quadrature:
     def use(self, counts: list[int]) -> None:
         """Take this many nodes for each effect."""
         self.counts = counts
-        self._grid = _grid(self.laplace.latent.layout, counts)
+        self._grid = _grid(self.laplace.latent.layout, list(map(self._rule, counts)))
 
     @property
     def description(self) -> str:

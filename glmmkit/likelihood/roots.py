@@ -51,8 +51,8 @@ class InRoots:
 
     def evaluate(self, theta: Floats, score: Floats, nearby: bool = False) -> float:
         value = self._objective.evaluate(self.theta(theta), score, nearby)
-        if math.isnan(value):
-            return value
+        if not math.isfinite(value + score.sum()):
+            return math.nan
         jacobians, bends = [np.eye(self._free)], [np.zeros((self._free, self._free))]
         for (place, frame, rows, columns), root in zip(
             self._blocks, self._roots(theta), strict=True

@@ -4,15 +4,17 @@ Scoring follows such a direction until some rows are fitted perfectly and have n
 left. The directions that the other rows do not see are then unbounded.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from glmmkit.arrays import Bools, Floats
-from glmmkit.latent.mode import Latent
+from glmmkit.latent.mode import VALUE, Latent
 from glmmkit.likelihood.laplace import FIRST, SECOND
 
 _SATURATED = 1e-6
+_HUGE_SD = 25.0  # on the scale of the link
 
 
 class Runaway(NamedTuple):
@@ -51,3 +53,14 @@ def bounded_directions(parameters: int, runaway: Runaway | None) -> Floats:
     count = runaway.bounded.shape[1]
     coefficients = np.pad(runaway.bounded, ((0, 0), (0, parameters - count)))
     return np.concatenate([coefficients, np.eye(parameters)[count:]])
+
+
+def effects_separate(latent: Latent) -> bool:
+    """Whether a variance is on its way to infinity: it is huge, and every row is all but certain.
+
+    That happens when, within each group, the covariates predict a discrete response perfectly.
+    """
+    mode = latent.mode
+    if latent.predictors.log_phi or not np.abs(mode.root).max(initial=0.0) > _HUGE_SD:
+        return False
+    return bool((mode.slopes[VALUE] + mode.constant_terms[0]).min() > -math.log(2))

@@ -12,7 +12,7 @@ import numpy as np
 
 from glmmkit import progress
 from glmmkit.arrays import Floats
-from glmmkit.likelihood.options import Iteration
+from glmmkit.likelihood.options import STUCK_GAIN, Iteration
 
 MAX_ITERATIONS = 10_000
 _SLOW = 30  # iterations
@@ -44,7 +44,8 @@ def iterate(
     most = iteration.max_iterations or MAX_ITERATIONS
 
     def arrived(step: Step) -> bool:
-        return step.gain < max(iteration.tolerance, 0.01 * step.noise)
+        stuck = len(steps) > _SLOW and step.record[0] <= steps[-_SLOW].record[0] + step.noise
+        return step.gain < (max(step.noise, STUCK_GAIN) if stuck else iteration.tolerance)
 
     def take(x: Floats, fallback: Step | None = None) -> Step:
         """One step from x. An extrapolated x that is worse than `fallback` counts as that."""
