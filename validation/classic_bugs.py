@@ -54,6 +54,8 @@ def check(commands: Path) -> list[float]:
 def main() -> int:
     scripts = sorted(Path(sys.argv[1]).glob("*/*/test*.cmd"))
     scripts = [path for path in scripts if path.parent.name in sys.argv[2:] or not sys.argv[2:]]
+    if not scripts:
+        sys.exit(f"no test*.cmd was found under {sys.argv[1]}")
     agreeing = 0
     for path in scripts:
         print(f"{path.parent.name + '/' + path.stem:17}", end="")

@@ -3,10 +3,12 @@
 import os
 import re
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from glmmkit.arrays import Floats
 from glmmkit.bayes.distributions import Distribution, user_distribution
 from glmmkit.bayes.examples import BUGS_EXAMPLES, example_files
 from glmmkit.bayes.graph import Graph, build_graph
@@ -21,6 +23,7 @@ from glmmkit.bayes.sensitivity import vague_precisions
 from glmmkit.bayes.statements import Stochastic
 from glmmkit.data.text import FilePath
 from glmmkit.errors import InputError
+from glmmkit.methods import read_settings
 from glmmkit.model.expression import Name
 from glmmkit.results.posterior import Posterior
 
@@ -72,7 +75,7 @@ def bugs(
     stream: a new file that holds the draws, in place of memory.
     workers: the most threads to run chains on.
     """
-    compiled = compile_model(model, data, dialect, distributions, encoding)
+    compiled = compile_model(model, data, dialect, distributions, encoding, seed)
     graph, notes = compiled.graph, compiled.notes
     starts, chains = starting_values(inits, chains, encoding, notes)
     wanted = node_names(monitor) or compiled.monitor or _default_monitor(graph, notes)
@@ -93,7 +96,11 @@ def bugs(
         store=stream,
         workers=workers,
     )
-    return Posterior(compiled.title, run, graph.select(wanted)[0], notes, priors, pointwise)
+    names, cells = graph.select(wanted)
+    shown = [
+        name for name, cell in zip(names, cells, strict=True) if monitor or not graph.known[cell]
+    ]
+    return Posterior(compiled.title, run, shown, notes, priors, pointwise)
 
 
 def distribution(log_density: Callable[..., float] | None = None, **support: Any) -> Any:
@@ -148,6 +155,7 @@ def compile_model(
     dialect: Dialect = "winbugs",
     distributions: Iterable[Distribution] = (),
     encoding: str | None = None,
+    seed: int | None = None,
 ) -> Compiled:
     title, program, example = _read_model(model, dialect, encoding)
     monitor = BUGS_EXAMPLES[example].monitor if example else ()
@@ -160,9 +168,14 @@ def compile_model(
         raise InputError("distributions is a list of functions decorated by glmmkit.distribution")
     given = read_data(data, encoding)
     own = {one.name: one for one in distributions}
-    graph = build_graph(program.statements, given.values, dialect, distributions=own)
+    build = partial(build_graph, dialect=dialect, distributions=own)
+    values, unused = given.values, list(given.values)
+    if program.simulation:
+        simulation = build(program.simulation, values)
+        values, unused = values | _one_draw(simulation, seed), simulation.unused_data
+    graph = build(program.statements, values)
     notes = [*program.notes, *given.notes]
-    if unused := graph.unused_data:
+    if unused := [name for name in unused if name in graph.unused_data]:
         listed = ", ".join(unused[:8]) + ", ..." * (len(unused) > 8)
         cause = f"{given.places[unused[0]]}: the model does not use {listed}"
         if not graph.has_data.any() and not graph.live.any():
@@ -171,6 +184,22 @@ def compile_model(
     if not graph.has_data.any() and not graph.live.any():
         notes.append("No node is observed, so these are draws from the prior.")
     return Compiled(title, graph, notes, monitor)
+
+
+def _one_draw(graph: Graph, seed: int | None) -> dict[str, Floats]:
+    """Every variable of a `data` block, from a stream apart from those of the model's chains."""
+    if graph.live.any():
+        raise InputError("a data block draws forward, so none of its stochastic nodes can be given")
+    own = (
+        None
+        if seed is None
+        else np.random.SeedSequence(read_settings({"seed": seed}).seed, spawn_key=(0, 0))
+    )
+    run = sample(graph, [], chains=1, burnin=0, draws=1, seed=own, averaged=graph.variables)
+    return {
+        name: np.where(cells > 0, run.moments(name)[0], np.nan)
+        for name, cells in graph.variables.items()
+    }
 
 
 def starting_values(

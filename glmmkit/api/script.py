@@ -176,7 +176,9 @@ class _Session:
     def compile(self, chains: int = 1) -> None:
         if self.model_file is None or self.compiled or not 0 < chains <= 1000:
             raise InputError("compile follows check, once, and takes 1 to 1,000 chains")
-        self.compiled = compile_model(self.model_file, self.data, encoding=self.encoding)
+        self.compiled = compile_model(
+            self.model_file, self.data, encoding=self.encoding, seed=self.seed
+        )
         self.notes += self.compiled.notes
         self.inits = [{} for _ in range(chains)]
         self.next_chain = 1

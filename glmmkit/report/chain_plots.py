@@ -60,6 +60,8 @@ def _smooth_density(panel: Axes, values: Floats) -> None:
     """Silverman's bandwidth. The kernel reflects at the ends, where a scale's draws pile up."""
     low, lower, upper, high = np.quantile(values, [0.001, 0.25, 0.75, 0.999])
     spread = min(values.std(), (upper - lower) / 1.34) or values.std()
+    reach = 8 * (upper - lower) or np.inf  # a long tail would squeeze the rest out of sight
+    low, high = max(low, lower - reach), min(high, upper + reach)
     counts, edges = np.histogram(values, 480, (low, high))
     width = edges[1] - edges[0]
     density = counts / (values.size * width)

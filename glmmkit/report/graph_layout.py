@@ -107,7 +107,10 @@ def _boxes(statements: Sequence[Statement], data: Collection[str]) -> tuple[Box,
             if part.indices or part.name not in counters:
                 used = {inner for inner, _ in walk(part.indices)}
                 loops = tuple(loop for loop in statement.loops if Name(loop.counter) in used)
-                homes.setdefault(part.name, (part, loops))
+                if part.name not in kinds and len(loops) >= len(
+                    homes.get(part.name, (part, ()))[1]
+                ):
+                    homes[part.name] = part, loops
                 arrows[part.name, statement.target.name] = None
 
     page = Box("")

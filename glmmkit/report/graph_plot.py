@@ -19,6 +19,7 @@ _STYLES: dict[str, dict[str, Any]] = {
     "logical": {"facecolor": "white", "edgecolor": "0.35", "linestyle": (0, (3, 2))},
     "constant": {"facecolor": "0.92", "edgecolor": "0.55", "linewidth": 0.8},
 }
+_BEHIND_TEXT = {"facecolor": "0.97", "edgecolor": "none", "alpha": 0.85, "pad": 0.5}
 _BENDS = (0, 0.12, -0.12, 0.25, -0.25, 0.4, -0.4, 0.55, -0.55)
 
 
@@ -43,7 +44,15 @@ def plot_graph(
         if box.kind is None:
             axes.add_patch(Rectangle(corner, *size, facecolor=(0, 0, 0, 0.025), edgecolor="0.55"))
             where = (box.x + box.width / 2 - 0.05, box.bottom + 0.05)
-            axes.text(*where, box.label, ha="right", size=8 * scale, color="0.3", **text)
+            axes.text(
+                *where,
+                box.label,
+                ha="right",
+                size=8 * scale,
+                color="0.3",
+                bbox=_BEHIND_TEXT,
+                **text,
+            )
             continue
         style = {**_STYLES[box.kind], "zorder": 3}
         is_constant = box.kind == "constant"

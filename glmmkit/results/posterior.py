@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from glmmkit.arrays import Floats
@@ -42,7 +43,9 @@ class Posterior:
         graph = run.graph
         self.observations = run.observations if pointwise else []
         self._observed = {
-            name for name, cells in graph.variables.items() if graph.known[cells[cells > 0]].any()
+            graph.name(plate.value.first[0]).partition("[")[0]
+            for plate in graph.plates
+            if graph.has_data[plate.nodes].any()
         }
         self._drawable = len(graph.variables) <= MAX_NODES
         self.samplers = pd.DataFrame(run.samplers, columns=["nodes", "sampler", "why"])
@@ -63,6 +66,9 @@ class Posterior:
         self.status = status.value
         influences = (influence_note(prior, recorded[prior.node]) for prior in self._priors)
         self.notes = [*self._notes, *filter(None, influences), *verdict]
+        if undefined := [name for name, chains in arrays.items() if not np.isfinite(chains).all()]:
+            others = f" and {len(undefined) - 1} more" * (len(undefined) > 1)
+            self.notes.append(f"Some draws of {undefined[0]}{others} are infinite or undefined.")
         if self.pd < -0.5:
             self.notes.append("The plug-in pD is negative, so its DIC is not to be trusted.")
         vars(self).pop("table", None)

@@ -93,6 +93,18 @@ def test_forms_of_initial_values(inits, chains):
     assert gk.bugs(MEAN, DATA, inits, draws=10).draws["mu"].shape == (chains, 10)
 
 
+def test_a_data_block_simulates_the_data_once():
+    model = "data { for (i in 1:N) { y[i] ~ dnorm(truth, 1) } }" + MEAN
+    first, again, other = (
+        gk.bugs(model, {"N": 400, "truth": 7}, monitor="mu, y", draws=500, seed=seed)
+        for seed in (1, 1, 2)
+    )
+    y = first.draws["y"][0, 0]
+    assert stats.kstest(y, stats.norm(7).cdf).pvalue > 0.001
+    assert first.table.estimate["mu"] == pytest.approx(y.mean(), abs=0.005)
+    assert again.table.estimate["y[1]"] == y[0] != other.table.estimate["y[1]"]
+
+
 def test_default_monitors_are_the_unknowns_and_what_is_derived_from_them():
     model = """model { for (i in 1:99) { b[i] ~ dnorm(m, 1) } m <- 2 * a a ~ dnorm(0, 1)
         y ~ dnorm(a, 1) odds <- exp(a) fixed <- 3 }"""

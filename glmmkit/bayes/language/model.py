@@ -68,10 +68,15 @@ Slots = tuple[Expression | None, ...]
 
 @dataclass(frozen=True)
 class Program:
-    """A model's statements, after those of its `data` block, and what to tell the user of them."""
+    """A model's statements, and what to tell the user of them.
+
+    Logical nodes of data are data, so a `data` block simply joins the model, unless it draws random
+    values: then it is the `simulation`, of which one draw is taken before the model is built.
+    """
 
     statements: tuple[Statement, ...]
     notes: tuple[str, ...] = ()
+    simulation: tuple[Statement, ...] = ()
 
 
 def parse_model(source: Source, dialect: Dialect = "winbugs") -> Program:
@@ -106,15 +111,18 @@ class _Rules:
     ) -> Program:
         if not model:
             raise InputError(f"{self.source.name}: the model has no statements")
-        statements = [*(data or ()), *model]
-        if sizes:
-            statements = [_with_sizes(statement, sizes) for statement in statements]
+        before, statements = (
+            tuple(_with_sizes(statement, sizes or {}) for statement in block)
+            for block in (data or [], model)
+        )
         notes = [
             f"{self.source.place(line)}: {difference}; --dialect jags gives JAGS' reading."
             for difference, line in self.differences.items()
             if self.dialect == "winbugs"
         ]
-        return Program(tuple(statements), tuple(notes))
+        if any(isinstance(statement, Stochastic) for statement in before):
+            return Program(statements, tuple(notes), before)
+        return Program(before + statements, tuple(notes))
 
     def sizes(self, *declared: tuple[str, Slots]) -> dict[str, Slots]:
         return dict(declared)
@@ -125,13 +133,6 @@ class _Rules:
         return declared.name, declared.indices
 
     def data(self, block: list[Statement]) -> list[Statement]:
-        """Logical nodes of data are data, so these statements simply join the model's."""
-        for statement in block:
-            if isinstance(statement, Stochastic):
-                raise InputError(
-                    f"{statement.place}: a data block cannot draw random values; "
-                    "run it as a model of its own, and pass one draw as data"
-                )
         return block
 
     def block(self, *groups: list[Statement]) -> list[Statement]:
@@ -146,9 +147,11 @@ class _Rules:
                 loop = Loop(counter, Constant(1.0), Call("length", (over,)))
                 element = Name(vector, (Name(counter),))
                 inside = [_within(loop, _with_counter(each, counter, element)) for each in body]
-            case Call("c", values) if len(values) * len(body) <= MAX_STATEMENTS and all(
-                isinstance(value, Constant) for value in values
-            ):
+            case Call("c", values) if all(isinstance(value, Constant) for value in values):
+                if len(values) * len(body) > MAX_STATEMENTS:
+                    raise self.source.error(
+                        token.line, f"this loop passes the limit of {MAX_STATEMENTS:,} statements"
+                    )
                 inside = [_with_counter(each, counter, value) for value in values for each in body]
             case _:
                 raise self.source.error(token.line, f"{counter} must run over a range such as 1:N")
