@@ -48,6 +48,10 @@ def is_linear(design: Design) -> bool:
 
 
 def _fisher(design: Design, settings: Settings) -> Estimates:
+    if design.survival:
+        from glmmkit.likelihood.cox.fit import fit_cox
+
+        return fit_cox(design, settings.iteration)
     if is_linear(design):
         from glmmkit.likelihood.linear import fit_linear
 
@@ -87,20 +91,22 @@ METHODS = {
     ),
     "em": Method(
         _em,
-        lambda design: is_linear(design) or (design.zi is not None and not design.groupings),
-        "Gaussian models, and zero-inflated ones without random effects",
+        lambda design: (
+            not design.residual if is_linear(design) else bool(design.zi and not design.groupings)
+        ),
+        "Gaussian models with independent residuals of one variance, and zero-inflated ones without random effects",
         _ITERATION | {"reml"},
     ),
     "mcem": Method(
         _mcem,
-        lambda design: True,
-        "any model",
+        lambda design: not (design.residual or design.survival),
+        "models with no residual structure and no Surv() response",
         frozenset({"accelerate", "max_iterations", "precision", "seed"}),
     ),
     "gibbs": Method(
         _gibbs,
-        lambda design: True,
-        "any model",
+        lambda design: not design.residual,
+        "models with no residual structure",
         frozenset({"prior", "chains", "draws", "burnin", "thin", "seed", "sampler"}),
     ),
 }

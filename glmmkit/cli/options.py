@@ -64,6 +64,14 @@ class Modelling:
         list[str] | None, _model("A factor's reference level.", metavar="FACTOR=LEVEL")
     ] = None
     event: Annotated[str | None, _model("The level of a binary response to model.")] = None
+    residual: Annotated[
+        str | None,
+        _model("us, ar1, cs or toep(visit | id); diag(group).", metavar="STRUCTURE"),
+    ] = None
+    known_variance: Annotated[
+        str | None, _model("Each row's sampling variance.", metavar="COLUMN")
+    ] = None
+    ties: Annotated[str | None, _model("For a Cox model: efron (the default) or breslow.")] = None
 
     def keywords(self) -> dict[str, Any]:
         pairs = [text.split("=", 1) for text in self.reference or ()]

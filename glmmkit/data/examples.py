@@ -103,6 +103,28 @@ EXAMPLES = {
         "use ~ age + I(age^2) + urban + livch + (1 | district)",
         {"family": "binomial"},
     ),
+    "orthodont": Example(
+        "Growth of the skull in 27 children, measured at ages 8, 10, 12 and 14",
+        "Potthoff and Roy (1964); R package nlme",
+        "distance ~ Sex * age",
+        {"residual": "us(age | Subject)"},
+    ),
+    "lung": Example(
+        "Survival of 228 patients with advanced lung cancer, in 18 institutions",
+        "Loprinzi et al. (1994); R package survival",
+        "Surv(time, status) ~ age + sex + ph.ecog + (1 | inst)",
+    ),
+    "bcg": Example(
+        "Cases of tuberculosis in 13 trials of the BCG vaccine, for `glmmkit meta`",
+        "Colditz et al. (1994); R package metadat",
+        "log(tpos * cneg / (tneg * cpos)) ~ ablat + (1 | trial)",
+        {"known_variance": "1/tpos + 1/tneg + 1/cpos + 1/cneg"},
+    ),
+    "crossover": Example(
+        "Two tablets in a 2x2 crossover of ten subjects, for `glmmkit bioequivalence`",
+        "Gelfand et al. (1990); R package nimble",
+        "log(response) ~ sequence + factor(period) + treatment + (1 | subject)",
+    ),
 }
 
 

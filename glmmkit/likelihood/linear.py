@@ -2,6 +2,7 @@
 
 import math
 from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,19 +20,22 @@ from glmmkit.likelihood.restarts import other_covariances
 from glmmkit.model.design import Design
 from glmmkit.model.estimates import Deferred, Effects, Estimates, Status
 
+if TYPE_CHECKING:
+    from glmmkit.likelihood.residual.objective import Structured
+
 
 class Linear:
     """The likelihood of θ = (σ², Σ), with the fixed effects at their best."""
 
     def __init__(self, design: Design, reml: bool) -> None:
-        self.design, self.layout = design, layout_of(design)
+        self.design, self.layout, self.restricted = design, layout_of(design), reml
         self.sums = cross_products(design, self.layout, reml)
         self.work = gaussian_work(self.layout, self.sums, weighting_of(design))
         self.blocks = np.append(1, self.layout.blocks)
         self._information = np.empty((len(self.layout.entries) + 1,) * 2)
         self._squares = float(self.sums.xx[-1, -1])
         self._explained = float(self.sums.shift @ self.sums.shift) * len(design.y)
-        if self._squares <= 1e-28 * self._explained * design.size[0]:
+        if self._squares <= 1e-28 * self._explained * design.size[0] and design.family.dispersion:
             raise InputError("the fixed effects fit the response exactly, so no variance is left")
         self.noise = 0.0
 
@@ -47,12 +51,15 @@ class Linear:
         return list(map(self.start, other_covariances(self.design, self.layout, boundary, 1e4)))
 
     def evaluate(self, theta: Floats, score: Floats, nearby: bool = False) -> float:
+        return self._evaluate(theta, score)
+
+    def _evaluate(self, theta: Floats, score: Floats) -> float:
         value = marginal(self.layout, self.sums, self.work, theta, score, self._information)
         if math.isnan(value):
             return value
         # The residual sum of squares is a difference.
         self.noise = 1e-14 * (self._squares / theta[0] + abs(value))
-        return self.evaluate(theta, score) if self.work.variance.moved[0] else value
+        return self._evaluate(theta, score) if self.work.variance.moved[0] else value
 
     def inform(self, out: Floats) -> None:
         out[:] = self._information
@@ -63,14 +70,80 @@ class Linear:
         root_inverse = np.linalg.inv(np.tril(schur[:-1, :-1]))
         return self.sums.shift + schur[-1, :-1] @ root_inverse, math.sqrt(theta[0]) * root_inverse
 
+    def settled(self, theta: Floats, on_face: Floats) -> Floats:
+        """The likelihood exists only near a zero σ², not at it."""
+        return np.append(theta[0], on_face[1:])
+
+    def reported(self, gamma: Floats, theta: Floats) -> tuple[Floats, Floats]:
+        """The values of `design.parameters`, and their Jacobian in (γ, θ)."""
+        return reporting.reported(self.design, self.layout, np.concatenate([gamma, theta]), False)
+
+    def theta_of(self, values: Floats) -> Floats:
+        whole = reporting.theta_of(self.design, self.layout, values, False)
+        return whole[len(self.sums.shift) :]
+
+    def effects(self, theta: Floats) -> tuple[Effects, ...]:
+        work, count = self.work._replace(floors=np.zeros_like(self.work.floors)), len(theta)
+        marginal(self.layout, self.sums, work, theta, np.empty(count), np.empty((count, count)))
+        root = math.sqrt(theta[0]) * work.root
+        return reporting.predicted_effects(
+            self.design, self.layout, root, work.inverse, work.border[-1], work.border[:-1]
+        )
+
+
+class KnownVariance(Linear):
+    """The weights are precisions in themselves, so σ² is 1 and θ is Σ alone."""
+
+    def __init__(self, design: Design, reml: bool) -> None:
+        super().__init__(design, reml)
+        self.blocks, self._score = self.layout.blocks, np.empty(len(self._information))
+
+    def start(self, relative: Floats | None = None) -> Floats:
+        excess = max(self._squares / max(self.sums.freedom, 1.0), 1.0)
+        if relative is None:
+            relative = identity_entries(self.layout) * excess / (len(self.layout.z) + 1)
+        return relative / weighting_of(self.design).mean_weight
+
+    def other_starts(self, search: Search) -> list[Floats]:
+        """Studies of very unequal precision can give maxima both at and far from no variance."""
+        sizes, identity = self.design.size, identity_entries(self.layout)
+        spread = float(np.var(self.design.y - self.design.offset) + 1 / sizes.min())
+        return [identity * v for v in (0.1 / sizes.max(), spread) if len(identity)]
+
+    def evaluate(self, theta: Floats, score: Floats, nearby: bool = False) -> float:
+        value = self._evaluate(np.append(1.0, theta), self._score)
+        score[:] = self._score[1:]
+        return value
+
+    def inform(self, out: Floats) -> None:
+        out[:] = self._information[1:, 1:]
+
+    def coefficients(self, theta: Floats) -> tuple[Floats, Floats]:
+        return super().coefficients(np.ones(1))
+
+    def settled(self, theta: Floats, on_face: Floats) -> Floats:
+        return on_face.copy()
+
+    def effects(self, theta: Floats) -> tuple[Effects, ...]:
+        return super().effects(np.append(1.0, theta))
+
+
+def linear_objective(design: Design, reml: bool) -> "Linear | Structured":
+    """The likelihood of any Gaussian design."""
+    if design.residual:
+        from glmmkit.likelihood.residual.objective import Structured
+
+        return Structured(design, reml)
+    return (KnownVariance if design.known_variance else Linear)(design, reml)
+
 
 def fit_linear(design: Design, reml: bool, iteration: Iteration) -> Estimates:
-    objective = Linear(design, reml)
+    objective = linear_objective(design, reml)
     climber = Climber(objective.blocks, iteration)
     summit = climber.run(objective, objective.start())
     if iteration.accelerate and (starts := objective.other_starts(summit.search)):
         summit = climber.best_of(objective, summit, starts)
-    information = "expected" if len(design.groupings) < 2 else "average"
+    information = "expected" if len(design.groupings) < 2 or design.residual else "average"
     description = f"Fisher scoring on the {information} information"
     return linear_estimates(objective, summit.search, climber.path, summit.converged, description)
 
@@ -78,17 +151,16 @@ def fit_linear(design: Design, reml: bool, iteration: Iteration) -> Estimates:
 class _Optimum:
     """A linear model at its estimates, and what is computed there only on demand."""
 
-    def __init__(self, objective: Linear, search: Search) -> None:
+    def __init__(self, objective: "Linear | Structured", search: Search) -> None:
         self.objective, self.search = objective, search
         self.gamma, self.axes = objective.coefficients(search.trial)
-        self.theta = search.trial.copy()
+        theta = search.trial.copy()
         self.on_boundary = settle(search.cone, search.trial, search.information)
-        self.theta[1:] = search.trial[1:]  # the likelihood exists only near a zero σ², not at it
+        self.theta = objective.settled(theta, search.trial) if self.on_boundary else theta
 
     @cached_property
     def scales(self) -> tuple[Floats, Floats]:
-        whole = np.concatenate([self.gamma, self.search.trial])
-        return reporting.reported(self.objective.design, self.objective.layout, whole, False)
+        return self.objective.reported(self.gamma, self.search.trial)
 
     @cached_property
     def face(self) -> Face:
@@ -125,18 +197,20 @@ class _Optimum:
         return np.reshape(changes, (len(changes), *self.axes.shape)) / (2 * step)
 
     def effects(self) -> tuple[Effects, ...]:
-        design, layout, work = self.objective.design, self.objective.layout, self.objective.work
-        sums, count = self.objective.sums, len(self.theta)
-        work = work._replace(floors=np.zeros_like(work.floors))
-        marginal(layout, sums, work, self.theta, np.empty(count), np.empty((count, count)))
-        root = math.sqrt(self.theta[0]) * work.root
-        return reporting.predicted_effects(
-            design, layout, root, work.inverse, work.border[-1], work.border[:-1]
-        )
+        return self.objective.effects(self.theta)
+
+    def history(self, path: Floats) -> dict[str, Floats]:
+        p, names = len(self.gamma), [p.name for p in self.objective.design.parameters]
+        values = np.array([self.objective.reported(self.gamma, row[1:])[0] for row in path])
+        return {"loglik": path[:, 0], **dict(zip(names[p:], values.T[p:], strict=True))}
 
 
 def linear_estimates(
-    objective: Linear, search: Search, path: Floats, converged: bool, description: str
+    objective: "Linear | Structured",
+    search: Search,
+    path: Floats,
+    converged: bool,
+    description: str,
 ) -> Estimates:
     """The record of a fit that ended at `search.trial`, where the objective was last evaluated."""
     design, optimum = objective.design, _Optimum(objective, search)
@@ -153,7 +227,7 @@ def linear_estimates(
         covariance=Deferred(optimum.covariance),
         effects=Deferred(optimum.effects),
         loglik=float(path[-1, 0]),
-        reml=objective.sums.restricted,
-        history=Deferred(partial(reporting.path_history, design, objective.layout, path, False)),
+        reml=objective.restricted,
+        history=Deferred(partial(optimum.history, path)),
         covariance_slopes=Deferred(optimum.covariance_slopes),
     )

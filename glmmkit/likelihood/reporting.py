@@ -23,7 +23,7 @@ def coefficient_map(design: Design) -> Floats:
     return design.derived["coefficient map"]
 
 
-def _groupings(design: Design, layout: Layout) -> Iterator[tuple[Grouping, range, Floats]]:
+def groupings_of(design: Design, layout: Layout) -> Iterator[tuple[Grouping, range, Floats]]:
     """In the formula's order: each grouping, its effects, and the map to the user's effects."""
     for grouping, place in zip(design.groupings, np.argsort(layout.order), strict=True):
         effects = range(*np.searchsorted(layout.grouping, [place, place + 1]))
@@ -38,7 +38,7 @@ def reported(design: Design, layout: Layout, theta: Floats, log_phi: bool) -> tu
     values[:count], jacobian[:count, :count] = to_user @ theta[:count], to_user
     # Ψ itself, then its derivative in each entry.
     stack = np.array([unpack(layout, e) for e in (theta[before:], *np.eye(len(layout.entries)))])
-    for _, effects, back in _groupings(design, layout):
+    for _, effects, back in groupings_of(design, layout):
         own = back @ stack[:, effects][:, :, effects] @ back.T
         sd = np.sqrt(np.maximum(own[0].diagonal(), 0.0))
         inverse = 1.0 / np.where(sd > 0, sd, np.nan)
@@ -86,7 +86,7 @@ def predicted_effects(
 ) -> tuple[Effects, ...]:
     """b = root · u, where u has variance H⁻¹ given the parameters, and `loadings`' more without."""
     predictions = []
-    for _, effects, back in _groupings(design, layout):
+    for _, effects, back in groupings_of(design, layout):
         to_user = back @ root[effects][:, effects]
         elements = slice(layout.first[effects.start], layout.first[effects.stop])
         shape = (len(effects), (elements.stop - elements.start) // len(effects))
@@ -115,7 +115,7 @@ def theta_of(design: Design, layout: Layout, values: Floats, log_phi: bool) -> F
     parts = [np.linalg.solve(coefficient_map(design), values[:count])]
     covariances = covariances_of(design, values)
     for (grouping, effects, _), covariance in zip(
-        _groupings(design, layout), covariances, strict=True
+        groupings_of(design, layout), covariances, strict=True
     ):
         triangle = grouping.effects.triangle
         psi[np.ix_(effects, effects)] = triangle @ covariance @ triangle.T

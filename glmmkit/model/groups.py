@@ -17,7 +17,7 @@ from glmmkit.model.factors import (
     rank_integers,
     without_unused,
 )
-from glmmkit.model.formula.terms import RandomFactor, RandomTerm
+from glmmkit.model.formula.terms import RandomFactor, RandomTerm, Variable
 from glmmkit.model.formula.values import as_factor
 from glmmkit.model.frame import Frame
 from glmmkit.model.limits import MAX_EFFECTS, check_size
@@ -70,12 +70,15 @@ def _levels(frame: Frame, factor: RandomFactor) -> tuple[Indices, NDArray[Any], 
         codes, cells = rank_integers(codes.astype(np.int64) * count + part.codes)
         labels = (_text(labels) + ":")[cells // count] + _text(part.levels)[cells % count]
         all_cells.append(cells)
-    if len(labels) < 2:
-        raise InputError(
-            f"the grouping factor {factor.name} has the one level {labels_of(labels)[0]!r} in the "
-            "rows that are used, and a variance needs several; remove its random term"
-        )
     return codes, labels, GroupCoding(factor, tuple(p.levels for p in parts), tuple(all_cells), ())
+
+
+def crossed_levels(frame: Frame, parts: tuple[Variable, ...]) -> tuple[Ints, list[str]]:
+    """Each row's combination of some factors, and the labels of the combinations that occur."""
+    if not parts:
+        return np.zeros(frame.n, np.int64), [""]
+    codes, labels, _ = _levels(frame, RandomFactor("", parts, ()))
+    return codes.astype(np.int64), labels_of(labels)
 
 
 def _term_effects(term: RandomTerm, coded: Coded) -> tuple[Columns, tuple[int, ...]]:
@@ -130,6 +133,11 @@ def _repeats_a_variance(effects: Columns, blocks: tuple[int, ...]) -> bool:
 
 def build_grouping(coder: Coder, factor: RandomFactor) -> tuple[Grouping, GroupCoding]:
     codes, labels, coding = _levels(coder.frame, factor)
+    if len(labels) < 2:
+        raise InputError(
+            f"the grouping factor {factor.name} has the one level {labels_of(labels)[0]!r} in the "
+            "rows that are used, and a variance needs several; remove its random term"
+        )
     prepared = [coder.coding(term.effects) for term in factor.terms]
     codings = tuple([term_coding for term_coding, _ in prepared])
     if (count := sum([len(term_coding.names) for term_coding in codings])) > MAX_EFFECTS:

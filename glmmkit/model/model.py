@@ -12,21 +12,25 @@ from glmmkit.arrays import Ints
 from glmmkit.errors import InputError
 from glmmkit.model import groups as grouping_factors
 from glmmkit.model.coding import INTERCEPT
-from glmmkit.model.design import Design
+from glmmkit.model.design import Columns, Design
 from glmmkit.model.expression import Name
 from glmmkit.model.families import Family, find_family
 from glmmkit.model.formula.evaluation import BUILT_IN
 from glmmkit.model.formula.terms import has_dot
 from glmmkit.model.frame import Frame
+from glmmkit.model.known_variance import KNOWN_VARIANCE, read_precisions
 from glmmkit.model.layout import Layout, lay_out
 from glmmkit.model.parameters import name_parameters
 from glmmkit.model.predictors import Coded, Coder, total_offset
-from glmmkit.model.response import check_response, drop_weightless, read_response
+from glmmkit.model.residual import build_residual
+from glmmkit.model.response import Response, check_response, drop_weightless, read_response
 from glmmkit.model.source import Source
 from glmmkit.model.specification import Specification, column_roles, specify
+from glmmkit.model.survival import COX, read_events, risk_sets
 
 # The names under which arrays that are given beside the table join its columns.
-_OPTIONS = _WEIGHTS, _FREQUENCIES, _OFFSET = "weights=", "frequencies=", "offset="
+_OFFSET = "offset="
+_OPTIONS = "weights=", "frequencies=", _OFFSET, "known_variance="
 _NAMES_SHOWN = 8
 
 
@@ -53,6 +57,10 @@ class Model:
     These and `offset` are each a column, an expression or an array. `zi` is a one-sided formula for
     the log-odds of an excess zero. `reference` maps factors to their reference levels, and `event`
     is the level of a binary response whose probability is modelled.
+
+    `residual` gives Gaussian residuals a structure, such as "us(visit | id)" or "diag(arm)", and
+    `known_variance` gives each row its sampling variance. A `Surv(...)` response makes a Cox
+    model, whose `ties` are "efron" or "breslow".
     """
 
     def __init__(
@@ -68,15 +76,21 @@ class Model:
         offset: str | ArrayLike | None = None,
         reference: Mapping[str, Any] | None = None,
         event: Any = None,
+        residual: str | None = None,
+        known_variance: str | ArrayLike | None = None,
+        ties: str | None = None,
     ) -> None:
-        self.formula = formula
+        self.formula, self.residual = formula, residual
         self.family = family if isinstance(family, Family) else find_family(family, link)
         if zi is not None and not self.family.discrete:
             raise InputError(f"zi needs a family of counts, not {self.family.name}; try poisson")
         if reference is not None and not isinstance(reference, Mapping):
             raise InputError("reference maps each factor to a level, as in {'arm': 'placebo'}")
         source = self.source = Source(data)
-        spec, arrays = _specification(formula, zi, source, (weights, frequencies, offset))
+        given = weights, frequencies, offset, known_variance
+        spec, arrays = _specification(formula, zi, residual, source, given)
+        if spec.surv or spec.residual or spec.known_variance or ties:
+            self.family = _special_family(spec, self.family, ties)
         frame = Frame(source, spec.roles, arrays)
         self._incomplete = frame.total - frame.n
         drop_weightless(frame, spec.response, self.family, spec.weights, spec.frequencies)
@@ -87,20 +101,33 @@ class Model:
         self.response_name = spec.response.label
         self.n_obs, self.n_dropped = frame.n, frame.total - frame.n
         try:
-            self.design = self._build(frame, reference or {}, event)
+            self.design = self._build(frame, reference or {}, event, ties or "efron")
         except MemoryError:
             raise InputError("the design does not fit in memory; use fewer terms or rows") from None
 
-    def _build(self, frame: Frame, reference: Mapping[str, Any], event: Any) -> Design:
+    def _response(self, frame: Frame, event: Any) -> Response:
+        spec = self._specification
+        if spec.surv:
+            y, event = read_events(frame, spec.surv.status, event)
+            return Response(y, None, spec.frequencies and frame.numbers(spec.frequencies), event)
+        found = read_response(
+            frame, spec.response, self.family, spec.weights, spec.frequencies, event
+        )
+        if spec.known_variance:
+            return found._replace(size=read_precisions(frame, spec.known_variance))
+        return found
+
+    def _build(self, frame: Frame, reference: Mapping[str, Any], event: Any, ties: str) -> Design:
         spec, family = self._specification, self.family
         coder = Coder(frame, reference)
-        y, size, frequency, self.event = read_response(
-            frame, spec.response, family, spec.weights, spec.frequencies, event
-        )
+        y, size, frequency, self.event = self._response(frame, event)
         n = frame.n if frequency is None else frequency.sum()
         size = coder.ones if size is None else size
         frequency = coder.ones if frequency is None else frequency
-        check_response(y, size, family, self.response_name, frame.row)
+        survival = spec.surv and risk_sets(frame, spec.surv, spec.strata, y, frequency, ties)
+        residual = spec.residual and build_residual(frame, spec.residual)
+        if not survival:
+            check_response(y, size, family, self.response_name, frame.row)
 
         self._fixed = coder.columns(*coder.coding(spec.fixed))
         self._zi = coder.columns(*coder.coding(spec.zi)) if spec.zi else None
@@ -110,12 +137,17 @@ class Model:
         coder.check_reference()
         grouping_factors.check_distinct(groupings)
         fixed, zi = self._fixed.columns, self._zi.columns if self._zi else None
+        if survival:  # what is left of the basis is centred
+            corner = fixed.triangle[1:, 1:].copy()
+            fixed = Columns(fixed.names[1:], fixed.matrix[1:], fixed.basis[1:], corner)
+        if spec.known_variance and groupings and len(fixed.names) >= n:
+            raise InputError(f"{len(fixed.names)} fixed effects leave no heterogeneity to estimate")
         if family.dispersion and not family.discrete and len(fixed.names) >= n:
             raise InputError(
                 f"{len(fixed.names)} fixed effects fit the {n:.0f} observations exactly and leave "
                 f"nothing to estimate {family.dispersion.name} from; use fewer terms"
             )
-        if family.name == "gaussian":
+        if family.name == "gaussian" and family.dispersion:
             for grouping in groupings:
                 grouping_factors.check_against_residual(grouping, frequency, n)
 
@@ -123,13 +155,23 @@ class Model:
             fixed.names,
             zi.names if zi else (),
             tuple([(g.name, g.effects.names, g.blocks) for g in groupings]),
-            family.dispersion.name if family.dispersion else None,
+            residual.parameters
+            if residual
+            else family.dispersion.name
+            if family.dispersion
+            else (),
         )
         offset = total_offset(frame, spec.offsets)
         zi_offset = total_offset(frame, spec.zi.offsets) if spec.zi else None
-        return Design(
+        design = Design(
             family, y, size, frequency, offset, fixed, groupings, zi, zi_offset, parameters
         )
+        design.residual, design.survival = residual, survival
+        return design
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds no column that the model does not read: others may identify patients."""
+        return self.__dict__ | {"source": self.source.narrowed(self._specification.roles)}
 
     def __repr__(self) -> str:
         return f"<Model {self.formula!r}, {self.family.name}, {self.n_obs} rows>"
@@ -138,6 +180,22 @@ class Model:
     def rows(self) -> Ints:
         """The positions in the table of the rows that are fitted."""
         return np.arange(self.n_obs) if self._rows is None else self._rows
+
+    @property
+    def particulars(self) -> dict[str, str]:
+        """What a summary should say of a residual structure, known variances or risk sets."""
+        design, spec, lines = self.design, self._specification, {}
+        if design.residual:
+            subjects = f"; {design.residual.subject.max() + 1:,} subjects"
+            lines["Residual"] = f"{self.residual}{subjects * (design.residual.kind != 'diag')}"
+            lines |= {"Visits": design.residual.spacing} if design.residual.spacing else {}
+        if spec.known_variance:
+            lines["Variances"] = f"known, from {spec.known_variance.label.rstrip('=')}"
+        if sets := design.survival:
+            lines["Events"] = f"{sets.deaths.sum():,}; {'Efron' if sets.efron else 'Breslow'} ties"
+            if spec.strata:
+                lines["Strata"] = f"{':'.join(v.label for v in spec.strata)} ({len(sets.strata):,})"
+        return lines
 
     @property
     def aliased(self) -> tuple[str, ...]:
@@ -165,6 +223,8 @@ class Model:
         coding, aliasing = self._fixed.coding, self._fixed.aliasing
         kept = np.delete(np.arange(len(coding.names)), aliasing.positions if aliasing else [])
         terms = [Term(INTERCEPT, (), (0,))] if coding.predictor.intercept else []
+        if self.design.survival:
+            kept, terms = kept[1:], []
         for name, parts, start, stop in coding.terms:
             variables = tuple(coding.predictor.variables[part[0]].label for part in parts)
             terms.append(Term(name, variables, tuple(range(*kept.searchsorted([start, stop])))))
@@ -196,6 +256,8 @@ class Model:
     def with_response(self, y: ArrayLike) -> "Model":
         """The same model for another response: one number for each fitted row, and for a binomial
         model the count of events. All else is shared, not copied."""
+        if self.design.survival:
+            raise InputError("a Cox model's response is times and events; state a new Model")
         try:
             values = np.array(y, dtype=float)
         except (TypeError, ValueError):
@@ -224,6 +286,7 @@ class Model:
             old.zi_offset,
             old.parameters,
             old.derived,
+            old.residual,
         )
         return model
 
@@ -247,15 +310,36 @@ class Model:
             )
         arrays = {} if offset is None else {_OFFSET: offset}
         frame = Frame(Source(new_data), roles, arrays, self._memory)
-        return lay_out(frame, self._fixed, spec.offsets, self._zi, self._groups if groups else ())
+        found = lay_out(frame, self._fixed, spec.offsets, self._zi, self._groups if groups else ())
+        return found._replace(fixed=found.fixed[1:]) if spec.surv else found
+
+
+def _special_family(spec: Specification, family: Family, ties: str | None) -> Family:
+    """The family of a Cox model or one with known variances, once nothing conflicts with it."""
+    if ties and not spec.surv:
+        raise InputError("ties is for a Cox model, whose response is Surv(time, status)")
+    stated = {
+        "a Surv() response": spec.surv,
+        "known_variance": spec.known_variance,
+        "a residual structure": spec.residual,
+        f"the {family.name} family": family.name not in ("gaussian", "cox"),
+        "weights": spec.weights,
+        "frequencies": spec.frequencies and not spec.surv,
+    }
+    first, *others = (name for name, given in stated.items() if given)
+    if others:
+        raise InputError(f"no method fits {first} together with {others[0]}; leave one out")
+    return COX if spec.surv else KNOWN_VARIANCE if spec.known_variance else family
 
 
 def _specification(
-    formula: str, zi: str | None, source: Source, given: tuple[Any, ...]
+    formula: str, zi: str | None, residual: str | None, source: Source, given: tuple[Any, ...]
 ) -> tuple[Specification, dict[str, Any]]:
     """The cached reading of a model's text, and the arrays that were given beside the table."""
     if not isinstance(formula, str) or not isinstance(zi, str | None):
         raise InputError("a formula is text, such as 'y ~ x + (1 | group)', or '~ 1' for zi")
+    if residual is not None and not isinstance(residual, str):
+        raise InputError("a residual structure is text, such as 'us(visit | id)'")
     options: list[Name | str | None] = []
     arrays = {}
     for name, option in zip(_OPTIONS, given, strict=True):
@@ -265,7 +349,7 @@ def _specification(
             options.append(Name(name))
             arrays[name] = option
     dotted = has_dot(formula) or (zi is not None and has_dot(zi))
-    spec = specify(formula, zi, tuple(source.names) if dotted else (), tuple(options))
+    spec = specify(formula, zi, tuple(source.names) if dotted else (), tuple(options), residual)
     for name in spec.removed:  # a misspelt `. - id` would leave id in
         if name not in source and name not in BUILT_IN:
             source.column(name)

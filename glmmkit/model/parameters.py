@@ -14,7 +14,7 @@ def name_parameters(
     fixed: tuple[str, ...],
     zi: tuple[str, ...],
     groupings: tuple[GroupNames, ...],
-    dispersion: str | None,
+    dispersion: str | tuple[Parameter, ...],
 ) -> tuple[Parameter, ...]:
     parameters = [Parameter(term, "fixed", term) for term in fixed]
     parameters += [Parameter(f"zi~{term}", "zi", term) for term in zi]
@@ -22,8 +22,7 @@ def name_parameters(
         parameters += [Parameter(f"sd({term}|{group})", "sd", term, group) for term in effects]
         pairs = [f"{effects[j]},{effects[i]}" for i, j in lower_triangle(blocks) if j < i]
         parameters += [Parameter(f"cor({pair}|{group})", "cor", pair, group) for pair in pairs]
-    if dispersion:
-        parameters.append(Parameter(dispersion, dispersion))
+    parameters += [Parameter(dispersion, dispersion)] if isinstance(dispersion, str) else dispersion
     # A column called sigma keeps its name, and the residual's becomes (sigma).
     taken: set[str] = set()
     for position, parameter in enumerate(parameters):

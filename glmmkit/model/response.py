@@ -24,7 +24,7 @@ class Response(NamedTuple):
     event: str | None
 
 
-def _require(good: Bools, values: Floats, frame: Frame, what: str, advice: str) -> None:
+def require(good: Bools, values: Floats, frame: Frame, what: str, advice: str) -> None:
     if np.count_nonzero(good) < len(good):
         position = int(np.argmin(good))
         raise InputError(f"{what} is {values[position]:.12g} in {frame.row(position)}; {advice}")
@@ -33,7 +33,7 @@ def _require(good: Bools, values: Floats, frame: Frame, what: str, advice: str) 
 def _amounts(frame: Frame, variable: Variable, what: str, whole: bool) -> Floats:
     values = frame.numbers(variable)
     good = (values >= 0) & (values == np.rint(values)) if whole else values >= 0
-    _require(good, values, frame, what, f"it must be a {'whole ' * whole}number, 0 or more")
+    require(good, values, frame, what, f"it must be a {'whole ' * whole}number, 0 or more")
     return values
 
 
@@ -47,7 +47,7 @@ def _counts(frame: Frame, response: Variable, family: Family) -> Floats:
     for column, place in zip(counts, ("first", "second"), strict=True):
         good = (column >= 0) & (column == np.rint(column))
         what = f"the {place} column of {response.label}"
-        _require(good, column, frame, what, "write cbind(events, others) with two counts")
+        require(good, column, frame, what, "write cbind(events, others) with two counts")
     return counts
 
 
@@ -78,7 +78,7 @@ def drop_weightless(
         frame.keep(good)
 
 
-def _binary(value: Factor, name: str, event: Any) -> tuple[Floats, str]:
+def binary(value: Factor, name: str, event: Any) -> tuple[Floats, str]:
     factor = without_unused(value)
     labels = factor.labels
     if len(labels) == 1:
@@ -110,7 +110,7 @@ def read_response(
         events, others = _counts(frame, response, family)
         return Response(events.copy(), events + others, frequency, None)
     if binomial and (isinstance(value, Factor) or event is not None):
-        y, event = _binary(as_factor(value), name, event)
+        y, event = binary(as_factor(value), name, event)
     elif isinstance(value, Factor) and value.kind != "logical":
         advice = "use the binomial family" if len(value.levels) == 2 else "it must be numeric"
         raise InputError(f"the response {name} holds labels such as {value.labels[0]!r}; {advice}")
@@ -120,7 +120,7 @@ def read_response(
         events = np.rint(y * size)
         advice = "with weights as trials it must be events / trials; or use cbind(events, others)"
         good = (np.abs(y * size - events) <= _ROUNDING) & (y >= 0) & (y <= 1)
-        _require(good, y, frame, f"the response {name}", advice)
+        require(good, y, frame, f"the response {name}", advice)
         y = events + 0.0
     return Response(y, size, frequency, event)
 
@@ -155,4 +155,6 @@ def check_response(
             outcome = "only events" if y[0] else "no event"
             raise InputError(f"the response {name} has {outcome}; there is nothing to model")
     elif y[0] == y[-1] and not np.count_nonzero(y != y[0]):
+        if family.name == "gaussian" and not family.dispersion:
+            return  # equal effects with known variances still pool
         raise InputError(f"the response {name} is {y[0]:g} in every row; there is nothing to model")

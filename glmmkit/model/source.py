@@ -1,6 +1,6 @@
 """The user's table, seen as named columns of numbers or labels."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 from unicodedata import normalize
 
@@ -113,6 +113,14 @@ class Source:
 
     def __contains__(self, name: str) -> bool:
         return name in self.data
+
+    def narrowed(self, names: Iterable[str]) -> "Source":
+        """Only these columns, with the rows numbered afresh."""
+        wanted = {normalize("NFKC", name) for name in names}
+        kept = [key for key in self.data if normalize("NFKC", str(key)) in wanted]
+        if isinstance(self.data, pd.DataFrame):
+            return Source(self.data[kept].set_axis(pd.RangeIndex(1, len(self.data) + 1)))
+        return Source({key: self.data[key] for key in kept})
 
     def row(self, position: int) -> str:
         """A row as its user knows it: by the frame's index, else counted from 1."""

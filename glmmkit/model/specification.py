@@ -1,7 +1,7 @@
 """All that a model says before it meets the data, worked out once for each wording."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from glmmkit.errors import InputError
@@ -16,6 +16,8 @@ from glmmkit.model.formula.terms import (
     read_formula,
     variable,
 )
+from glmmkit.model.residual import Wording, read_residual
+from glmmkit.model.survival import Surv, read_surv
 
 _LABELLING = ("factor", "as.factor", "as.character", "as.numeric", "relevel")
 
@@ -32,6 +34,10 @@ class Specification:
     roles: dict[str, str]  # each column that is read, and as what: see `check_labels`
     removed: tuple[str, ...]  # columns that are named only to be left out
     idle_powers: tuple[str, ...]
+    known_variance: Variable | None
+    residual: Wording | None
+    surv: Surv | None
+    strata: tuple[Variable, ...]
 
 
 def _takes_labels(call: Call) -> bool:
@@ -74,6 +80,8 @@ def _zero_inflation(text: str, columns: tuple[str, ...], response: Variable) -> 
         raise InputError(f"in zi: {error}") from None
     if formula.response:
         raise InputError(f"zi has the response {formula.response.label}; write it as '~ terms'")
+    if formula.strata:
+        raise InputError("zi takes fixed effects and offsets only; remove strata() from it")
     if formula.random:
         text = formula.random[0].terms[0].text
         raise InputError(f"zi takes fixed effects and offsets only; remove {text} from it")
@@ -88,10 +96,11 @@ def specify(
     zi_text: str | None,
     columns: tuple[str, ...],
     options: tuple[Name | str | None, ...],
+    residual_text: str | None,
 ) -> Specification:
-    """`options` are the weights, frequencies and offset, each a column or an expression.
-    `columns` are the table's, and are needed only if a formula has a '.'."""
-    weights, frequencies, offset = given = [
+    """`options` are the weights, frequencies, offset and known variance, each a column or an
+    expression. `columns` are the table's, and are needed only if a formula has a '.'."""
+    weights, frequencies, offset, known_variance = given = [
         None if option is None else variable(parse(option) if isinstance(option, str) else option)
         for option in options
     ]
@@ -102,16 +111,25 @@ def specify(
     response, fixed = formula.response, formula.fixed
     if response is None:
         raise InputError("the formula has no response; write it as response ~ terms")
+    surv = read_surv(response.tree) if is_call(response.tree, "Surv", "survival::Surv") else None
+    if surv:  # the baseline hazard is the intercept, whatever the formula says
+        fixed = replace(fixed, intercept=True)
+    elif formula.strata:
+        raise InputError("strata() is for a Cox model, whose response is Surv(time, status)")
+    residual = None if residual_text is None else read_residual(residual_text)
     zi = None if zi_text is None else _zero_inflation(zi_text, columns, response)
     parts = [fixed, zi] if zi else [fixed]
     used = [v for part in parts for v in (*part.variables, *part.offsets)]
     roles = dict(_roles(response.tree, "response"))
     for name, role in column_roles(used + extras, formula.random).items():
         roles.setdefault(name, role)
+    for grouping in (*formula.strata, *(residual.variables if residual else ())):
+        roles = dict(_roles(grouping.tree, "group")) | roles
     parts += [term.effects for factor in formula.random for term in factor.terms]
     removed = tuple(name for part in parts for v in part.removed for name in column_names(v.tree))
     idle = tuple(dict.fromkeys(power for part in parts for power in part.idle_powers))
     offsets = (*fixed.offsets, offset) if offset else fixed.offsets
     return Specification(
-        response, fixed, formula.random, zi, weights, frequencies, offsets, roles, removed, idle
+        *(response, fixed, formula.random, zi, weights, frequencies, offsets, roles, removed, idle),
+        *(known_variance, residual, surv, formula.strata),
     )

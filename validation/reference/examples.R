@@ -1,6 +1,6 @@
 # Regenerates glmmkit/data/bundled from R packages. From the project's root:
 #   Rscript validation/reference/examples.R
-# Needs lme4 (1.1-38 or later), MASS, glmmTMB, pscl, mlmRev, nimble and jsonlite.
+# Needs lme4 (1.1-38 or later), MASS, glmmTMB, pscl, mlmRev, nimble, nlme, survival, metadat and jsonlite.
 
 from_package <- function(name, package) {
   found <- new.env()
@@ -31,7 +31,16 @@ examples <- list(
   hearts = with(classic_bugs("vol2/hearts/hearts-data.R"), data.frame(
     patient = rep(1:N, each = 2), phase = factor(rep(phases, N), phases), count = c(rbind(x, y))
   )),
-  contraception = from_package("Contraception", "mlmRev")
+  contraception = from_package("Contraception", "mlmRev"),
+  orthodont = transform(as.data.frame(from_package("Orthodont", "nlme")), Subject = factor(as.character(Subject))),
+  lung = survival::lung,
+  bcg = transform(from_package("dat.bcg", "metadat"), study = paste(author, year), author = NULL),
+  # The source holds logarithms. Its sequence 1 takes the test tablet first.
+  crossover = with(classic_bugs("vol1/equiv/equiv-data.R"), {
+    order <- factor(ifelse(group == 1, "TR", "RT"))
+    frame <- data.frame(subject = rep(1:N, each = 2), sequence = rep(order, each = 2), period = 1:2)
+    transform(frame, treatment = factor(substring(sequence, period, period)), response = exp(c(t(Y))))
+  })
 )
 
 folder <- file.path("glmmkit", "data", "bundled")

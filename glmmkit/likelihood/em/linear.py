@@ -18,7 +18,7 @@ from glmmkit.latent.layout import identity_entries, pair, positions, unpack
 from glmmkit.latent.products import set_root
 from glmmkit.likelihood.ascent import begin, predict_gain
 from glmmkit.likelihood.em.iterate import Step, iterate
-from glmmkit.likelihood.linear import Linear, linear_estimates
+from glmmkit.likelihood.linear import KnownVariance, Linear, linear_estimates
 from glmmkit.likelihood.options import Iteration
 from glmmkit.model.design import Design
 from glmmkit.model.estimates import Estimates
@@ -31,6 +31,7 @@ class _LairdWare:
         self.objective, self.expand = objective, expand
         self.search = begin(objective.start(), objective.blocks, secants=False, max_iterations=0)
         layout = objective.layout
+        self.held = int(objective.design.known_variance)  # then σ stays 1, and is not in θ
         self._entries = tuple(layout.entries.T)
         self._levels = np.diff(layout.first)
         if expand:
@@ -49,8 +50,9 @@ class _LairdWare:
     def __call__(self, x: Floats) -> Step:
         objective, search, theta = self.objective, self.search, self.search.trial
         lower = np.tril(unpack(objective.layout, x[1:]))
-        theta[0] = sigma2 = x[0] ** 2
-        theta[1:] = (lower @ lower.T - np.diag(sigma2 * objective.work.floors))[self._entries]
+        sigma2 = x[0] ** 2
+        covariance = lower @ lower.T - np.diag(sigma2 * objective.work.floors)
+        theta[:] = np.append(sigma2, covariance[self._entries])[self.held :]
         value = objective.evaluate(theta, search.score)
         record = np.append(value, theta)
         if math.isnan(value):
@@ -60,15 +62,14 @@ class _LairdWare:
         excess = unpack(objective.layout, objective.work.variance.score[1:])
         excess += np.diag(excess.diagonal())
         rows = weighting_of(objective.design).rows
-        squares = rows + 2 * sigma2 * search.score[0]
+        squares = rows if self.held else rows + 2 * sigma2 * search.score[0]
         root = objective.work.root
         if self.expand and len(root):
             root, explained = self._regress(root, excess)
             squares -= explained
         moments = np.eye(len(root)) + excess / self._levels
-        onward = self.coordinates(
-            sigma2 * max(squares / rows, 1e-3), sigma2 * root @ moments @ root.T
-        )
+        residual = 1.0 if self.held else sigma2 * max(squares / rows, 1e-3)
+        onward = self.coordinates(residual, sigma2 * root @ moments @ root.T)
         return Step(record, predict_gain(search, 0), objective.noise, onward)
 
     def _regress(self, root: Floats, excess: Floats) -> tuple[Floats, float]:
@@ -85,11 +86,12 @@ class _LairdWare:
 
 
 def fit_linear_em(design: Design, reml: bool, iteration: Iteration) -> Estimates:
-    objective = Linear(design, reml)
+    objective = (KnownVariance if design.known_variance else Linear)(design, reml)
     update = _LairdWare(objective, iteration.accelerate)
     roots = 1 + np.flatnonzero(identity_entries(objective.layout))
 
     def run(theta: Floats) -> tuple[Floats, bool]:
+        theta = np.append(np.ones(update.held), theta)
         start = update.coordinates(theta[0], unpack(objective.layout, theta[1:]))
         return iterate(update, start, iteration, roots.tolist())
 

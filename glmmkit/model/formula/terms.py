@@ -55,6 +55,7 @@ class Formula:
     response: Variable | None
     fixed: Predictor
     random: tuple[RandomFactor, ...]
+    strata: tuple[Variable, ...]
 
 
 def variable(tree: Expression) -> Variable:
@@ -82,6 +83,7 @@ class _Expansion:
         self.intercept = True
         self.offsets: dict[str, Variable] = {}
         self.bars: list[Call] = []
+        self.strata: list[Variable] = []
         self.idle_powers: list[str] = []
         self.products = 0
 
@@ -125,6 +127,12 @@ class _Expansion:
         if tree.function == "offset":
             self._must_be_added(tree, sign)
             self.offsets[label(tree)] = variable(tree)
+            return []
+        if tree.function in ("strata", "survival::strata"):
+            self._must_be_added(tree, sign)
+            if tree.keywords or not tree.arguments or self.dot is None:
+                raise InputError(f"{label(tree)} must name columns, among the fixed effects")
+            self.strata += map(variable, tree.arguments)
             return []
         return self._operation(tree, sign)
 
@@ -190,10 +198,10 @@ class _Expansion:
             raise InputError(f"{label(tree)} can only be added to a formula; join it with +")
 
 
-def _grouping_parts(tree: Expression) -> list[tuple[Variable, ...]]:
+def grouping_parts(tree: Expression) -> list[tuple[Variable, ...]]:
     """The factors that the right of a bar stands for: a/b gives a and a:b."""
     if is_call(tree, "(", "+", ":", "*", "/"):
-        factors, *others = (_grouping_parts(operand) for operand in tree.arguments)
+        factors, *others = (grouping_parts(operand) for operand in tree.arguments)
         for right in others:
             if len(factors) * len(right) > MAX_GROUPINGS:
                 raise InputError(f"{label(tree)!r} stands for too many grouping factors; use fewer")
@@ -225,7 +233,7 @@ def _random_factors(bars: list[Call]) -> tuple[RandomFactor, ...]:
         if not effects.terms and not effects.intercept:
             raise InputError(f"{text} has no effects; write (1 | group) for a random intercept")
         term = RandomTerm(text, effects, correlated=bar.function == "|")
-        expanded = _grouping_parts(bar.arguments[1])
+        expanded = grouping_parts(bar.arguments[1])
         if _nests(bar.arguments[1]):  # lme4 names and lists nested factors from the inside out
             expanded = [parts[::-1] for parts in reversed(expanded)]
         for parts in expanded:
@@ -258,7 +266,8 @@ def read_formula(text: str, columns: tuple[str, ...] = ()) -> Formula:
     fixed = expansion.predictor(right)
     random = _random_factors(expansion.bars)
     if dotted:
-        trees = [part.tree for factor in random for part in factor.parts] + ([left] if left else [])
+        parts = [part for factor in random for part in factor.parts] + expansion.strata
+        trees = [part.tree for part in parts] + ([left] if left else [])
         taken = {name for tree in trees for name in column_names(tree)}
         fixed = _Expansion(tuple(name for name in columns if name not in taken)).predictor(right)
     response = variable(left) if left else None
@@ -266,4 +275,4 @@ def read_formula(text: str, columns: tuple[str, ...] = ()) -> Formula:
         raise InputError(
             f"the response {label(left or right)} is also a predictor; remove it there"
         )
-    return Formula(response, fixed, random)
+    return Formula(response, fixed, random, tuple(dict.fromkeys(expansion.strata)))

@@ -1,0 +1,1 @@
+"""Cox regression: the partial likelihood, frailties, and what is asked of a fit."""

@@ -1,0 +1,165 @@
+"""The maximum of a Cox model's partial likelihood, and its record."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from glmmkit.arrays import Bools, Floats
+from glmmkit.errors import InputError
+from glmmkit.latent.layout import identity_entries, layout_of, unpack
+from glmmkit.likelihood import reporting
+from glmmkit.likelihood.ascent import TOLERANCE, Search
+from glmmkit.likelihood.climber import Climber
+from glmmkit.likelihood.cone import settle
+from glmmkit.likelihood.cox.partial import NO_BLOCKS, Frailty, Partial, Penalised, polished
+from glmmkit.likelihood.curvature import Curvature, face_at, observed_curvature
+from glmmkit.likelihood.options import Iteration
+from glmmkit.likelihood.spanning import inverse_root, predicted
+from glmmkit.model.design import Design
+from glmmkit.model.estimates import Deferred, Effects, Estimates, Status
+
+_VANISHED = 1e-6  # information, as a share of what there is at the start
+
+
+class _Maximum(NamedTuple):
+    theta: Floats  # (γ, Ψ)
+    axes: Floats  # of the covariance of γ
+    variances: Callable[[], Curvature]
+    effects: Callable[[], tuple[Effects, ...]]
+    path: Floats
+    status: Status
+
+
+def _involved(design: Design, directions: Floats) -> Bools:
+    """Which of the user's coefficients move along any of these directions of γ."""
+    to_user = reporting.coefficient_map(design)
+    reach = np.abs(to_user @ directions.T).max(axis=1, initial=0.0)
+    return reach > 1e-5 * np.linalg.norm(to_user, axis=1)
+
+
+def _unbounded(design: Design, objective: Partial, search: Search) -> Floats:
+    """The directions in which the likelihood rises for ever (Bryson and Johnson 1981).
+
+    There the information vanishes, and yet Newton's step does not shrink.
+    """
+    risks, none = objective.risks, np.empty((0, len(search.point)))
+    if np.linalg.eigvalsh(search.information).min(initial=math.inf) > _VANISHED * risks.events:
+        return none
+    risks.set(np.zeros(len(objective.y)))
+    at_start = risks.information(objective.x)
+    values, vectors = np.linalg.eigh(at_start)
+    if (flat := _involved(design, vectors.T[values < 1e-11 * risks.events])).any():
+        raise InputError(
+            f"the risk sets say nothing of {', '.join(np.array(design.fixed.names)[flat])}: it is "
+            "the same for all who are at risk together, as within a stratum; remove it"
+        )
+    if np.ptp(search.step @ objective.x) < 0.01:
+        return none
+    values, vectors = linalg.eigh(search.information, at_start)
+    return np.linalg.qr(vectors[:, values < _VANISHED])[0].T
+
+
+def _with_frailties(
+    design: Design, objective: Partial, gamma: Floats, bounded: Floats, iteration: Iteration
+) -> _Maximum:
+    """What is unbounded without frailties is so with them, and is held where it was left."""
+    layout, held = layout_of(design), gamma - (bounded @ gamma) @ bounded
+    inner = Penalised(design, bounded @ objective.x, objective.offset + held @ objective.x)
+    frailty, climber = Frailty(inner, bounded @ gamma), Climber(layout.blocks, iteration)
+    search, converged, value = climber.run(frailty, 0.2 * identity_entries(layout))
+    if value == -math.inf:
+        raise InputError("the frailties have no mode that can be computed; is an offset too large?")
+    on_boundary, q = settle(search.cone, search.trial, search.information), inner.spanning.size
+    psi, pull, products, axes = search.trial, inner.pull, inner.products, frailty.axes
+    reach = products[:q] @ axes
+    learnt = products[:q, :q] - reach @ reach.T, frailty.learnt
+
+    def variances() -> Curvature:
+        face = face_at(search.cone, psi, search.score, search.information)
+        return observed_curvature(frailty, psi, search.information, face)
+
+    def effects() -> tuple[Effects, ...]:
+        spanning = inner.spanning
+        return tuple(
+            predicted(
+                grouping,
+                unpack(layout, psi)[np.ix_(own, own)],
+                np.transpose([pull[spanning.span[a]] for a in own]),
+                *(spanning.by_level(matrix, own) for matrix in learnt),
+            )
+            for grouping, own, _ in reporting.groupings_of(design, layout)
+        )
+
+    status = Status.BOUNDARY if on_boundary else Status.CONVERGED
+    return _Maximum(
+        np.append(held + frailty.mode[q:] @ bounded, psi),
+        axes[q:, q:].T @ bounded,
+        variances,
+        effects,
+        climber.path,
+        status if converged else Status.NOT_CONVERGED,
+    )
+
+
+def fit_cox(design: Design, iteration: Iteration) -> Estimates:
+    assert design.survival
+    rows, p = design.survival.rows, len(design.fixed.names)
+    objective = Partial(design, design.fixed.basis.take(rows, axis=1), design.offset[rows])
+    strict = iteration._replace(tolerance=min(iteration.tolerance, TOLERANCE))
+    climber = Climber(NO_BLOCKS, Iteration() if design.groupings else strict, secants=False)
+    summit = climber.run(objective, np.zeros(p))
+    if summit.value == -math.inf:
+        raise InputError("the partial likelihood overflows; is an offset on the log scale?")
+    gamma, path = summit.search.point, climber.path
+    unbounded = _unbounded(design, objective, summit.search)
+    bounded = linalg.null_space(unbounded).T if len(unbounded) else np.eye(p)
+    if design.groupings:
+        found = _with_frailties(design, objective, gamma, bounded, iteration)
+    else:
+        if summit.converged and not len(unbounded):
+            gamma, path[-1, 0] = polished(objective, summit)
+        axes = inverse_root(bounded @ summit.search.information @ bounded.T) @ bounded
+        nothing = Curvature(np.empty((0, 0)), np.empty((0, 0)), None)
+        status = Status.CONVERGED if summit.converged or len(unbounded) else Status.NOT_CONVERGED
+        found = _Maximum(gamma, axes, lambda: nothing, tuple, path, status)
+    return _record(design, found, unbounded)
+
+
+def _record(design: Design, found: _Maximum, directions: Floats) -> Estimates:
+    layout, to_user = layout_of(design), reporting.coefficient_map(design)
+    p, unbounded, separated = len(to_user), _involved(design, directions), bool(len(directions))
+    values, jacobian = reporting.reported(design, layout, found.theta, False)
+    coefficients, axes, perfect = values[:p].copy(), found.axes @ to_user.T, None
+    if separated:
+        values[:p][unbounded] = np.copysign(math.inf, coefficients[unbounded])
+        jacobian[:p][unbounded] = np.nan
+        along = directions @ design.fixed.basis
+        usual = np.quantile(along[:, design.y > 0], 0.5, axis=1, method="lower")
+        perfect = np.abs(along.T - usual).max(axis=1) > 1e-5
+
+    def covariance() -> Floats:
+        own, flat, _ = found.variances()
+        joint = np.zeros((len(found.axes) + len(own), len(values)))
+        joint[: len(found.axes), :p], joint[len(found.axes) :, p:] = found.axes, own
+        curvature = Curvature(joint, np.pad(flat, ((0, 0), (p, 0))), None)
+        return reporting.reported_covariance(jacobian, curvature)
+
+    stopped = found.status == Status.NOT_CONVERGED
+    method = "Fisher scoring, frailties by Laplace" if design.groupings else "Newton-Raphson"
+    return Estimates(
+        status=Status.SEPARATED if separated and not stopped else found.status,
+        iterations=len(found.path) - 1,
+        description=f"{method}, on the partial likelihood",
+        coefficients=coefficients,
+        coefficient_covariance=axes.T @ axes,
+        values=Deferred(lambda: values),
+        covariance=Deferred(covariance),
+        effects=Deferred(found.effects),
+        loglik=float(found.path[-1, 0]),
+        history=Deferred(lambda: reporting.path_history(design, layout, found.path, False)),
+        unbounded=unbounded if separated else None,
+        perfect_rows=perfect,
+    )

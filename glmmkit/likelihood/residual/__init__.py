@@ -1,0 +1,1 @@
+"""Gaussian models whose residuals correlate within subjects, or vary by group."""
