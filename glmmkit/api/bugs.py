@@ -2,27 +2,27 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from glmmkit.arrays import Floats
-from glmmkit.bayes.distributions import Distribution, user_distribution
+from glmmkit.bayes.distributions import DISTRIBUTIONS, Distribution, user_distribution
 from glmmkit.bayes.examples import BUGS_EXAMPLES, example_files
 from glmmkit.bayes.graph import Graph, build_graph
 from glmmkit.bayes.language.declarations import Declarations, own_distributions
 from glmmkit.bayes.language.model import Program, parse_model
+from glmmkit.bayes.language.node_functions import Expansion
 from glmmkit.bayes.language.operators import Dialect
 from glmmkit.bayes.language.rewriting import parts
 from glmmkit.bayes.language.source import Source
 from glmmkit.bayes.language.values import read_data, read_inits
 from glmmkit.bayes.run import sample
 from glmmkit.bayes.sensitivity import vague_precisions
-from glmmkit.bayes.statements import Stochastic
+from glmmkit.bayes.statements import Statement, Stochastic
 from glmmkit.data.text import FilePath
-from glmmkit.errors import InputError
+from glmmkit.errors import InputError, suggestion
 from glmmkit.methods import read_settings
 from glmmkit.model.expression import Name
 from glmmkit.results.posterior import Posterior
@@ -77,7 +77,7 @@ def bugs(
     """
     compiled = compile_model(model, data, dialect, distributions, encoding, seed)
     graph, notes = compiled.graph, compiled.notes
-    starts, chains = starting_values(inits, chains, encoding, notes)
+    starts, chains = _starting_values(compiled, inits, chains, encoding)
     wanted = node_names(monitor) or compiled.monitor or _default_monitor(graph, notes)
     wanted = [name for name in wanted if name != "deviance" or name in graph.variables]
     priors = vague_precisions(graph)
@@ -168,7 +168,13 @@ def compile_model(
         raise InputError("distributions is a list of functions decorated by glmmkit.distribution")
     given = read_data(data, encoding)
     own = {one.name: one for one in distributions}
-    build = partial(build_graph, dialect=dialect, distributions=own)
+
+    def build(statements: Sequence[Statement], values: dict[str, Floats]) -> Graph:
+        expansion = Expansion(statements, DISTRIBUTIONS | own)
+        return build_graph(
+            expansion.statements, values, dialect, distributions=own, functions=expansion.functions
+        )
+
     values, unused = given.values, list(given.values)
     if program.simulation:
         simulation = build(program.simulation, values)
@@ -202,8 +208,18 @@ def _one_draw(graph: Graph, seed: int | None) -> dict[str, Floats]:
     }
 
 
-def starting_values(
-    inits: Any, chains: int | None, encoding: str | None, notes: list[str]
+def usable_inits(compiled: Compiled, values: dict[str, Floats]) -> dict[str, Floats]:
+    """One file of initial values often serves several variants of a model, so the rest is noted."""
+    drawn = {one.target.name for one in compiled.graph.statements if isinstance(one, Stochastic)}
+    for name in (name for name in values if name not in drawn):
+        hint = suggestion(name, sorted(drawn))
+        note = f"The initial value of {name} is unused, as it is not a stochastic node; {hint}"
+        compiled.notes.extend([note] * (note not in compiled.notes))
+    return {name: cells for name, cells in values.items() if name in drawn}
+
+
+def _starting_values(
+    compiled: Compiled, inits: Any, chains: int | None, encoding: str | None
 ) -> tuple[Any, int]:
     """Initial values as the engine takes them, and the number of chains.
 
@@ -212,11 +228,13 @@ def starting_values(
     if callable(inits):
 
         def generated(chain: int, generator: np.random.Generator) -> Any:
-            return read_data(inits(chain, generator)).values
+            return usable_inits(compiled, read_data(inits(chain, generator)).values)
 
         return generated, DEFAULT_CHAINS if chains is None else chains
     given, read = read_inits(inits, encoding)
+    notes = compiled.notes
     notes += read
+    given = [usable_inits(compiled, values) for values in given]
     if chains is None:
         chains = len(given) if len(given) > 1 else DEFAULT_CHAINS
     if given and len(given) != chains:
@@ -247,7 +265,7 @@ def _default_monitor(graph: Graph, notes: list[str]) -> list[str]:
         if isinstance(statement, Stochastic) or statement.target.name not in read
         for name, cells in [(statement.target.name, graph.variables[statement.target.name])]
     }
-    sizes = {name: size for name, size in sizes.items() if size}
+    sizes = {name: size for name, size in sizes.items() if size and " " not in name}
     if not sizes:
         raise InputError("the data determine every node, so there is nothing to sample")
     most = max(_LARGEST_BY_DEFAULT, min(sizes.values()))

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from glmmkit.api.bugs import Compiled, compile_model
+from glmmkit.api.bugs import Compiled, compile_model, usable_inits
 from glmmkit.bayes.criteria import dic
 from glmmkit.bayes.language.script import Command, parse_script
 from glmmkit.bayes.language.source import Source
@@ -96,6 +96,7 @@ class _Session:
         self.files: list[Path] = []
         self.status, self.window = "converged", dict(_WINDOW)
         self.ahead: list[Command] = []
+        self.compiled: Compiled | None = None
         self.run: Run | None = None
         self.priors: list[VaguePrior] = []
         self.start_model(None)
@@ -153,13 +154,14 @@ class _Session:
         self.close_model()
         self.model_file = self.find(file) if file else None
         self.data: list[Path] = []
-        self.compiled: Compiled | None = None
+        self.compiled = None
         self.inits: list[Values] = []
         self.run, self.iteration, self.burnin = None, 0, 0
         self.rows: list[int] = []  # for each iteration since the burn-in, its row among the draws
         self.since: dict[tuple[str, str], int] = {}  # by family and scalar: iterations before it
 
     def close_model(self) -> None:
+        self.notes += self.compiled.notes if self.compiled else []
         if self.run and self.rows:
             status, notes = self.run.verdict()
             self.status = status.value if self.status == "converged" else self.status
@@ -179,7 +181,6 @@ class _Session:
         self.compiled = compile_model(
             self.model_file, self.data, encoding=self.encoding, seed=self.seed
         )
-        self.notes += self.compiled.notes
         self.inits = [{} for _ in range(chains)]
         self.next_chain = 1
 
@@ -191,7 +192,7 @@ class _Session:
                 f"initial values come before updates, for chains 1 to {len(self.inits)}"
             )
         given = read_data(self.find(file), self.encoding)
-        self.inits[chain - 1] |= given.values
+        self.inits[chain - 1] |= usable_inits(self.model(), given.values)
         self.notes += given.notes
         self.next_chain = chain % len(self.inits) + 1
 

@@ -93,6 +93,10 @@ def test_forms_of_initial_values(inits, chains):
     assert gk.bugs(MEAN, DATA, inits, draws=10).draws["mu"].shape == (chains, 10)
 
 
+def test_an_unused_initial_value_is_noted():
+    assert "did you mean 'mu'" in gk.bugs(MEAN, DATA, {"Mu": 1}, draws=10).notes[0]
+
+
 def test_a_data_block_simulates_the_data_once():
     model = "data { for (i in 1:N) { y[i] ~ dnorm(truth, 1) } }" + MEAN
     first, again, other = (
@@ -121,7 +125,7 @@ def test_default_monitors_are_the_unknowns_and_what_is_derived_from_them():
         ({"data": {"y": [1, 2], "N": 3}}, "line 3: the index of y is 3"),
         ({"data": {"y": [1, 2, 3]}}, "line 3.*'N'"),
         ({"data": DATA, "monitor": "nu"}, "'nu'"),
-        ({"data": DATA, "inits": {"Mu": 1}}, "did you mean 'mu'"),
+        ({"data": DATA, "inits": {"mu": [1, 2]}}, "initial values of mu have size 2"),
         ({"data": DATA, "chains": 0}, "chains"),
         ({"data": DATA, "dialect": "stan"}, "dialect"),
     ],

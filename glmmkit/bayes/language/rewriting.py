@@ -45,16 +45,19 @@ def check_depth(statement: Statement) -> None:
 
 
 def with_variables(statement: Statement, change: Callable[[Name], Expression]) -> Statement:
-    """The statement with `change` applied to each of its variables, the innermost first."""
+    """The statement with `change` applied to each of its variables."""
+    return rewritten(statement, lambda part: change(part) if isinstance(part, Name) else part)
+
+
+def rewritten(statement: Statement, change: Callable[[Expression], Expression]) -> Statement:
+    """The statement with `change` applied to each of its expressions, the innermost first."""
 
     def rebuilt(part: Expression) -> Expression:
         if isinstance(part, Name):
-            return change(
-                Name(part.name, tuple(index and rebuilt(index) for index in part.indices))
-            )
-        if isinstance(part, Call):
-            return Call(part.function, tuple(map(rebuilt, part.arguments)))
-        return part
+            part = Name(part.name, tuple(index and rebuilt(index) for index in part.indices))
+        elif isinstance(part, Call):
+            part = Call(part.function, tuple(map(rebuilt, part.arguments)))
+        return change(part)
 
     target = rebuilt(statement.target)
     if not isinstance(target, Name):
