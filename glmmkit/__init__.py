@@ -7,10 +7,15 @@ if TYPE_CHECKING:
     from glmmkit.api.bugs import bugs as bugs
     from glmmkit.api.bugs import distribution as distribution
     from glmmkit.api.bugs import plot_model as plot_model
+    from glmmkit.api.comparison import anova as anova
+    from glmmkit.api.comparison import rank_counts as rank_counts
     from glmmkit.api.export import export_bugs as export_bugs
     from glmmkit.api.fit import fit as fit
     from glmmkit.api.script import script as script
     from glmmkit.bayes.language.declarations import Declarations as Declarations
+    from glmmkit.clinical.bioequivalence import bioequivalence as bioequivalence
+    from glmmkit.clinical.meta import meta as meta
+    from glmmkit.clinical.survival import cox as cox
     from glmmkit.data.examples import load_example as load_example
     from glmmkit.data.table import read_table as read_table
     from glmmkit.errors import InputError as InputError
@@ -27,12 +32,17 @@ _HOMES = {
     "InputError": "errors",
     "Model": "model.model",
     "Posterior": "results.posterior",
+    "anova": "api.comparison",
+    "bioequivalence": "clinical.bioequivalence",
     "bugs": "api.bugs",
+    "cox": "clinical.survival",
     "distribution": "api.bugs",
     "export_bugs": "api.export",
     "fit": "api.fit",
     "load_example": "data.examples",
+    "meta": "clinical.meta",
     "plot_model": "api.bugs",
+    "rank_counts": "api.comparison",
     "read_table": "data.table",
     "script": "api.script",
 }

@@ -81,7 +81,19 @@ def _mcem(design: Design, settings: Settings) -> Estimates:
 def _gibbs(design: Design, settings: Settings) -> Estimates:
     from glmmkit.bayes.gibbs import fit_gibbs
 
-    return fit_gibbs(design, **{name: getattr(settings, name) for name in METHODS["gibbs"].uses})
+    options = {name: getattr(settings, name) for name in METHODS["gibbs"].uses}
+    if not design.survival:
+        return fit_gibbs(design, **options)
+    from glmmkit.bayes.formula.cox import CoxTranslation, check_proper
+
+    maximum = _fisher(design, Settings())
+    check_proper(design, settings.prior, maximum.unbounded)
+    estimates = fit_gibbs(design, translate=CoxTranslation, **options)
+    errors = maximum.covariance().diagonal() ** 0.5
+    estimates.columns |= {"mle": maximum.values(), "mle_se": errors}
+    if maximum.unbounded is not None:
+        estimates.notes.append("The likelihood is monotone: only the prior bounds the posterior.")
+    return estimates
 
 
 _ITERATION = frozenset(Iteration._fields)
@@ -94,7 +106,7 @@ METHODS = {
         lambda design: (
             not design.residual if is_linear(design) else bool(design.zi and not design.groupings)
         ),
-        "Gaussian models with independent residuals of one variance, and zero-inflated ones without random effects",
+        "Gaussian models with no residual structure, and zero-inflated ones without random effects",
         _ITERATION | {"reml"},
     ),
     "mcem": Method(

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from glmmkit import __version__
-from glmmkit.cli import bugs, data, fit
+from glmmkit.cli import bugs, clinical, comparison, data, fit
 from glmmkit.cli.common import command
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
@@ -17,6 +17,12 @@ for function in (
     bugs.bugs,
     bugs.script,
     bugs.export,
+    comparison.anova,
+    comparison.counts,
+    clinical.cox,
+    clinical.meta,
+    clinical.bioequivalence,
+    data.describe,
     data.examples,
 ):
     app.command()(command(function))

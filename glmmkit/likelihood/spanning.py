@@ -19,7 +19,7 @@ from glmmkit.model.limits import MAX_DENSE_EFFECTS
 def inverse_root(matrix: Floats) -> Floats:
     """L⁻¹, where LL' is the matrix. Raises LinAlgError unless that is positive definite."""
     lower = np.linalg.cholesky(matrix)
-    return linalg.lapack.dtrtri(lower, lower=True)[0] if len(lower) else lower
+    return linalg.lapack.dtrtri(lower, lower=True)[0] if len(lower) else matrix
 
 
 class Spanning:

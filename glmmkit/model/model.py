@@ -108,8 +108,8 @@ class Model:
     def _response(self, frame: Frame, event: Any) -> Response:
         spec = self._specification
         if spec.surv:
-            y, event = read_events(frame, spec.surv.status, event)
-            return Response(y, None, spec.frequencies and frame.numbers(spec.frequencies), event)
+            y, self._counted = read_events(frame, spec.surv.status, event)
+            return Response(y, None, spec.frequencies and frame.numbers(spec.frequencies), None)
         found = read_response(
             frame, spec.response, self.family, spec.weights, spec.frequencies, event
         )
@@ -192,10 +192,22 @@ class Model:
         if spec.known_variance:
             lines["Variances"] = f"known, from {spec.known_variance.label.rstrip('=')}"
         if sets := design.survival:
-            lines["Events"] = f"{sets.deaths.sum():,}; {'Efron' if sets.efron else 'Breslow'} ties"
+            ties = "Efron" if sets.efron else "Breslow"
+            lines["Events"] = f"{sets.deaths.sum():,} ({self._counted}); {ties} ties"
             if spec.strata:
                 lines["Strata"] = f"{':'.join(v.label for v in spec.strata)} ({len(sets.strata):,})"
         return lines
+
+    @property
+    def covariates(self) -> list[str]:
+        """The table's columns that the fixed effects and offsets read."""
+        spec = self._specification
+        read = column_roles([*spec.fixed.variables, *spec.offsets], ())
+        return [
+            name
+            for name in read
+            if name != _OFFSET and name not in BUILT_IN.keys() - self.source.names
+        ]
 
     @property
     def aliased(self) -> tuple[str, ...]:

@@ -54,13 +54,15 @@ def read_surv(call: Call) -> Surv:
     return Surv(None, parts[0], parts[1] if len(parts) == 2 else None)
 
 
-def read_events(frame: Frame, status: Variable | None, event: Any) -> tuple[Floats, str | None]:
-    """1 for an event and 0 for a censored row, from those, R's 2 and 1, or a named `event`."""
+def read_events(frame: Frame, status: Variable | None, event: Any) -> tuple[Floats, str]:
+    """1 for an event and 0 for a censored row, from those, R's 2 and 1, or a named `event`; and which
+    rows count as events, in words."""
     if status is None:
-        return np.ones(frame.n), None
+        return np.ones(frame.n), "every row"
     value = frame.value(status)
     if event is not None:
-        return binary(as_factor(value), status.label, event)
+        y, level = binary(as_factor(value), status.label, event)
+        return y, f"{status.label} = {level}"
     if isinstance(value, Factor) and is_text(value):
         raise InputError(
             f"the status {status.label} holds labels; say which is the event, as in "
@@ -68,12 +70,12 @@ def read_events(frame: Frame, status: Variable | None, event: Any) -> tuple[Floa
         )
     y = frame.numbers(status)
     if y.min() == 1 and y.max() == 2 and np.isin(y, (1, 2)).all():
-        return y - 1, "2"
+        return y - 1, f"{status.label} = 2"
     advice = f"it is 1 for an event and 0 if censored; or write {status.label} == 2, say"
     require((y == 0) | (y == 1), y, frame, f"the status {status.label}", advice)
     if not y.any():
         raise InputError(f"the status {status.label} shows no event; there is nothing to model")
-    return y, None
+    return y, status.label if isinstance(value, Factor) else f"{status.label} = 1"
 
 
 def _ranked(times: Floats) -> tuple[Ints, Floats]:

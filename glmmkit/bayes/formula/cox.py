@@ -4,14 +4,16 @@ import math
 
 import numpy as np
 
-from glmmkit.arrays import Floats
+from glmmkit.arrays import Bools, Floats
 from glmmkit.bayes.distributions.distribution import Distribution, Term
 from glmmkit.bayes.formula.covariance import COVARIANCE
+from glmmkit.bayes.formula.priors import PriorChoices, chosen_priors
 from glmmkit.bayes.formula.translate import _ROW, Translation, _at, _over
 from glmmkit.bayes.graph import Graph, build_graph
 from glmmkit.bayes.operations import Form
 from glmmkit.bayes.statements import Logical, Stochastic
-from glmmkit.model.design import RiskSets
+from glmmkit.errors import InputError
+from glmmkit.model.design import Design, RiskSets
 from glmmkit.model.expression import Constant, Expression, Name
 from glmmkit.numerics.jit import inline
 
@@ -70,6 +72,17 @@ def sweep_of(sets: RiskSets) -> tuple[Floats, Floats]:
     return row[order], step[order]
 
 
+def check_proper(design: Design, prior: PriorChoices, unbounded: Bools | None) -> None:
+    """Refuse a flat prior on a coefficient in which the likelihood rises for ever."""
+    chosen = chosen_priors(design, prior)
+    positions = [] if unbounded is None else np.flatnonzero(unbounded).tolist()
+    if names := [design.fixed.names[j] for j in positions if str(chosen[j]) == "flat"]:
+        raise InputError(
+            f"under a flat prior the posterior of {', '.join(names)} is improper, because the "
+            "likelihood is monotone (separated); leave the default prior, or give a normal one"
+        )
+
+
 class CoxTranslation(Translation):
     def graph(self) -> Graph:
         laws, functions = {"partial": PARTIAL_LIKELIHOOD}, {"covariance": COVARIANCE}
@@ -79,5 +92,6 @@ class CoxTranslation(Translation):
         sets, name = self.design.survival, "log relative hazard"
         assert sets
         self.statements.append(Logical(_at(name, _ROW), eta, _over(_ROW, len(self.design.y))))
-        arguments = Name(name), *map(self._given, sweep_of(sets)), Constant(float(sets.efron))
+        row, step = (self._given(values) for values in sweep_of(sets))
+        arguments = Name(name), row, step, Constant(float(sets.efron))
         self.statements.append(Stochastic(self._given(0.0), "partial", arguments))

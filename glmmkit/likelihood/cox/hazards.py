@@ -1,4 +1,4 @@
-"""What follows from a fitted Cox model: cumulative hazards, and a test that they are proportional."""
+"""A fitted Cox model's cumulative hazards, and a test that they are proportional."""
 
 import numpy as np
 

@@ -1,7 +1,7 @@
 """The partial likelihood as an objective, and its Laplace integral over normal frailties.
 
 As in Ripatti and Palmgren (2000), the coefficients and the frailties together maximise the
-penalised partial likelihood, and the variances maximise that less half of log |H| for the frailties.
+penalised partial likelihood, and the variances maximise that less log |H| / 2 for the frailties.
 """
 
 import math
@@ -128,7 +128,7 @@ class Frailty:
         inner, risks = self.inner, self.inner.risks
         (own, shared), quadratic = np.zeros((2, len(inner.y))), np.zeros(risks.events)
         for these, columns in inner.chunks():
-            covaried = (inner.z_transposed @ given[:, these]).T
+            covaried: Floats = np.asarray(inner.z_transposed @ given[:, these]).T
             means = risks.means(covaried)
             own += np.einsum("ci,ci->i", columns, covaried)
             shared += np.einsum("ci,ci->i", columns, risks.spread(means))

@@ -23,7 +23,7 @@ class Batch(NamedTuple):
 
     rows: Ints  # (subjects, visits)
     pattern: Ints
-    counts: Floats  # of subjects
+    counts: Ints  # of subjects
     position: Floats  # (patterns, visits)
     variance: Ints
     inner: Floats  # (patterns, entries of Ψ, visits, visits): the slopes of ZΨZ'
@@ -41,7 +41,8 @@ class Table(NamedTuple):
         if self.places is None:
             return left.reshape(-1, size).T @ right.reshape(-1, size)
         cells = self.places[:, :, None] * size + self.places[:, None]
-        return np.bincount(cells.ravel(), (left.mT @ right).ravel(), size**2).reshape(size, size)
+        sums = np.bincount(cells.ravel(), (left.mT @ right).ravel(), size**2)
+        return np.asarray(sums, float).reshape(size, size)
 
     def local(self, matrix: Floats) -> Floats:
         """Each subject's part of a matrix over all the columns."""
@@ -101,7 +102,7 @@ def batches_of(
                 half *= levels[:, :, None] == levels[:, None]
                 slopes[:, k] = half if a == b else half + half.mT
             position, variance = residual.position[example], residual.variance[example]
-            yield Batch(rows[part], own, np.bincount(own) * 1.0, position, variance, slopes)
+            yield Batch(rows[part], own, np.bincount(own), position, variance, slopes)
 
 
 def table_of(batch: Batch, columns: Floats, spanning: Spanning) -> Table:

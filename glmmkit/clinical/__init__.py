@@ -1,0 +1,1 @@
+"""Whole analyses, each a thin use of `fit`: survival, meta-analysis and bioequivalence."""

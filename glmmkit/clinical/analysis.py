@@ -1,0 +1,112 @@
+"""What the clinical analyses share: reading named columns, and showing and saving a result."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from glmmkit.data.text import FilePath
+from glmmkit.errors import InputError
+from glmmkit.model.expression import Name
+from glmmkit.model.formula.grammar import parse
+from glmmkit.model.formula.terms import Variable, variable
+from glmmkit.model.frame import Frame
+from glmmkit.model.source import Source
+from glmmkit.model.specification import column_roles
+from glmmkit.report.page import Section, fragment, provenance, save_results
+from glmmkit.report.tables import Table, as_text
+from glmmkit.report.text import Text, bulleted, plain, printable
+from glmmkit.results.fit import FORMAT, Fit
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def named(source: Source, text: str) -> Variable:
+    """A column of that name, or else an expression in the columns."""
+    if not isinstance(text, str):
+        raise InputError(f"name a column of the data, as text, in place of {type(text).__name__}")
+    return variable(Name(text) if text in source else parse(text))
+
+
+def complete_rows(source: Source, numbers: list[Variable], labels: list[Variable]) -> Frame:
+    roles = dict.fromkeys(column_roles(labels, ()), "group") | column_roles(numbers, ())
+    frame = Frame(source, roles, {})
+    if frame.n < 2:
+        raise InputError(f"{frame.n} of the {frame.total} rows are complete; at least two must be")
+    return frame
+
+
+def dropped_note(frame: Frame) -> list[str]:
+    counts = ", ".join(f"{name}: {count:,}" for name, count in frame.missing.items())
+    lost = frame.total - frame.n
+    return [f"Dropped {lost:,} row{'s' * (lost > 1)} with missing values ({counts})."] * bool(lost)
+
+
+def titled(frame: pd.DataFrame, title: str, *notes: str) -> Table:
+    frame.attrs = {"title": title, "notes": list(notes)}
+    return Table.of(frame)
+
+
+class Analysis:
+    """`fit` is the model behind the analysis. `shown` names the `tables` in the summary."""
+
+    title: str
+    fit: Fit
+    facts: Mapping[str, str]
+    tables: dict[str, Table]
+    shown: tuple[str, ...]
+    notes: list[str]
+
+    @property
+    def status(self) -> str:
+        return self.fit.status
+
+    def figures(self) -> dict[str, "Figure"]:
+        return {}
+
+    def _heading(self) -> str:
+        width = max(map(len, self.facts)) + 2
+        lines = [f"{label + ':':<{width}}{printable(text)}" for label, text in self.facts.items()]
+        return "\n".join([self.title, *lines])
+
+    def summary(self, notes: bool = True) -> Text:
+        sections = [self._heading(), *(as_text(self.tables[name]) for name in self.shown)]
+        sections += [f"Notes:\n{bulleted(self.notes)}"] * bool(notes and self.notes)
+        return Text("\n\n".join(sections))
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def _sections(self) -> list[Section]:
+        tables = [self.tables[name] for name in self.shown]
+        return [Section("Results", [Text(self._heading()), *tables, self.notes])]
+
+    def _repr_html_(self) -> str:
+        return fragment(self._sections())
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        head = {"format": FORMAT, "status": self.status, "notes": self.notes}
+        return plain(head | self.tables | {"fit": self.fit.to_dict()})
+
+    def save(self, folder: FilePath, overwrite: bool = False, call: str | None = None) -> Path:
+        """Write the summary, the JSON, each table and figure, and an HTML report."""
+        from glmmkit.report.figures import save_figure
+
+        figures, fit = self.figures(), self.fit
+        sections = self._sections() + [Section(k.capitalize(), [v]) for k, v in figures.items()]
+        place = save_results(
+            folder,
+            overwrite,
+            title=self.title,
+            sections=[*sections, Section("The model", [fit.summary(notes=False)])],
+            record=provenance(call or self.title, fit.model.source.data, fit.settings.seed),
+            summary=self.summary(),
+            result=self.to_dict(),
+            tables={**self.tables, "parameters": fit.table},
+        )
+        for name, figure in figures.items():
+            save_figure(figure, place / f"{name}.pdf", overwrite)
+        return place

@@ -1,0 +1,117 @@
+"""Forest and funnel plots, and survival curves."""
+
+import math
+from collections.abc import Sequence
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from glmmkit.arrays import Floats
+from glmmkit.errors import InputError
+from glmmkit.report.figures import COLOURS, panels
+from glmmkit.report.text import number, printable
+
+MAX_STUDIES = 300
+_ENDS = ["estimate", "lower", "upper"]
+_LONGEST_LABEL = 40
+_MOST_STEPS = 2_000  # of a curve: more cannot be seen
+
+
+def _short(label: Any) -> str:
+    text = printable(label)
+    return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
+
+
+def _ratio_axis(panel: Axes) -> None:
+    panel.set_xscale("log")
+    decades = math.log10(panel.get_xlim()[1] / panel.get_xlim()[0])
+    locator = ticker.LogLocator(subs=(1, 2, 5) if decades < 3 else (1,), numticks=12)
+    panel.xaxis.set_major_locator(ticker.MaxNLocator(6) if decades < 0.8 else locator)
+    panel.xaxis.set_major_formatter("{x:g}")
+    panel.xaxis.set_minor_locator(ticker.NullLocator())
+
+
+def forest(
+    studies: pd.DataFrame,
+    summaries: pd.DataFrame,
+    label: str,
+    is_ratio: bool,
+    axes: Any = None,
+    limits: Sequence[float] = (),
+) -> Figure:
+    """Rows hold estimate, lower and upper. A study's square has the area of any `weight`; a summary
+    is a diamond, or a bar if it has no estimate."""
+    if len(studies) > MAX_STUDIES:
+        raise InputError(f"a forest plot holds {MAX_STUDIES} studies, not {len(studies):,}")
+    rows = np.vstack([studies[_ENDS], summaries[_ENDS]])
+    places = np.arange(len(rows)) + 0.7 * (np.arange(len(rows)) >= len(studies))
+    figure, (panel,) = panels([""], axes, (label, ""), (8.0, 0.9 + 0.24 * len(rows)))
+    own, weights = places[: len(studies)], studies.get("weight")
+    panel.hlines(own, studies.lower, studies.upper, color="0.25", linewidth=1)
+    areas = 25 if weights is None else 6 + 70 * weights / weights.max()
+    panel.scatter(studies.estimate, own, areas, COLOURS[0], "s", linewidths=0, zorder=3)
+    for place, (middle, lower, upper) in zip(places[len(own) :], rows[len(own) :], strict=True):
+        if not np.isfinite([lower, upper]).all() or (is_ratio and lower <= 0):
+            continue
+        if math.isnan(middle):
+            panel.hlines(place, lower, upper, color=COLOURS[5], linewidth=3)
+        else:
+            heights = place + np.array([0, 0.35, 0, -0.35])
+            panel.fill([lower, middle, upper, middle], heights, color="0.15", linewidth=0)
+    panel.axvline(float(is_ratio), color="0.5", linewidth=0.8)
+    for limit in limits:
+        panel.axvline(limit, color=COLOURS[5], linestyle="--", linewidth=1)
+    if is_ratio:
+        _ratio_axis(panel)
+    names = [_short(name) for name in (*studies.index, *summaries.index)]
+    panel.set_yticks(places, names, parse_math=False)
+    panel.set_ylim(places[-1] + 0.8, -0.8)
+    figures = ["{} [{}, {}]".format(*(number(x, 3) for x in row)) for row in rows]
+    if weights is not None:
+        figures = [f"{a}   {w:.1f}%" for a, w in zip(figures, weights, strict=False)] + figures[
+            len(own) :
+        ]
+    beside = panel.secondary_yaxis("right")
+    beside.set_yticks(places, [text.strip() for text in figures], fontsize=8)
+    for side in (panel, beside):
+        side.tick_params(axis="y", length=0)
+        side.spines[["left", "right"]].set_visible(False)
+    return figure
+
+
+def funnel(effects: Floats, errors: Floats, centre: float, label: str, axes: Any = None) -> Figure:
+    """With no heterogeneity and no bias, 95% of the studies fall inside the triangle."""
+    figure, (panel,) = panels([""], axes, (label, "Standard error"), (5.0, 3.8))
+    deepest = 1.05 * errors.max()
+    corners = centre + 1.96 * deepest * np.array([-1, 0, 1])
+    panel.fill(corners, [deepest, 0, deepest], facecolor="0.93", edgecolor="0.6", linestyle="--")
+    panel.axvline(centre, color="0.5", linewidth=0.8)
+    panel.scatter(effects, errors, 20, COLOURS[0], zorder=3)
+    panel.set_ylim(deepest, 0)
+    return figure
+
+
+def survival_curves(curves: pd.DataFrame, axes: Any = None) -> Figure:
+    title = printable("; ".join(curves.attrs.get("notes", ())))
+    title = title if len(title) < 80 else title[:79] + "…"
+    figure, (panel,) = panels([title], axes, ("Time", "Survival, with 95% band"), (6.0, 3.8))
+    styles = cycle([(colour, line) for line in ("-", "--") for colour in COLOURS])
+    lines, names = [], []
+    for (name, stratum), rows in curves.groupby(["curve", "stratum"], sort=False):
+        rows = rows.iloc[np.unique(np.linspace(0, len(rows) - 1, _MOST_STEPS).round().astype(int))]
+        time, (colour, line) = np.append(min(0.0, rows.time.iloc[0]), rows.time), next(styles)
+        middle, lower, upper = (np.append(1.0, rows[c]) for c in ("survival", "lower", "upper"))
+        panel.fill_between(time, lower, upper, step="post", color=colour, alpha=0.18, linewidth=0)
+        lines += panel.step(time, middle, line, where="post", color=colour, linewidth=1.3)
+        names.append(_short(", ".join(filter(None, [str(name), stratum and f"stratum {stratum}"]))))
+    panel.set_ylim(0, 1.02)
+    panel.margins(x=0)
+    if any(names):
+        for text in panel.legend(lines, names, frameon=False, fontsize=8).get_texts():
+            text.set_parse_math(False)
+    return figure
