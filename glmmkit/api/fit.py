@@ -4,7 +4,8 @@ from inspect import signature
 from typing import Any
 
 from glmmkit.errors import InputError
-from glmmkit.methods import estimate, read_settings
+from glmmkit.inference.hypotheses import check_tests
+from glmmkit.methods import estimate, is_linear, read_settings
 from glmmkit.model.model import Model
 from glmmkit.results.fit import Fit
 
@@ -23,7 +24,15 @@ def as_model(model: str | Model, data: Any, options: dict[str, Any]) -> Model:
     return model
 
 
-def fit(model: str | Model, data: Any = None, *, method: str = "fisher", **options: Any) -> Fit:
+def fit(
+    model: str | Model,
+    data: Any = None,
+    *,
+    method: str = "fisher",
+    df: str | None = None,
+    robust: str | bool | None = None,
+    **options: Any,
+) -> Fit:
     """Fit a mixed model, given as a formula and its data or as a `Model`.
 
     `method` is "fisher", "em", "mcem" or "gibbs". With a formula, the options of `Model` apply:
@@ -39,7 +48,13 @@ def fit(model: str | Model, data: Any = None, *, method: str = "fisher", **optio
     prior: for gibbs, priors by kind or name, as in {"fixed": "normal(0, 10)"}.
     chains, draws, burnin, thin: for gibbs. Without `draws` it runs until its diagnostics pass.
     sampler: for gibbs, "auto", or "ars" or "slice" for plain single-site updates.
+
+    df: "satterthwaite" or "kenward-roger", for the tests of a Gaussian model.
+    robust: the column or grouping whose clusters the standard errors are to be robust to.
     """
     model = as_model(model, data, options)
     settings = read_settings(options)
-    return Fit(model, method, settings, estimate(model.design, method, settings))
+    if df or robust:
+        reml = is_linear(model.design) and method in ("fisher", "em") and settings.reml is not False
+        check_tests(df, robust, reml, method == "gibbs")
+    return Fit(model, method, settings, estimate(model.design, method, settings), df, robust)

@@ -3,6 +3,7 @@
 import shlex
 
 from glmmkit.cli.common import AsJson, finish
+from glmmkit.cli.options import Data, Reading
 
 
 def examples(as_json: AsJson = False) -> None:
@@ -25,3 +26,13 @@ def examples(as_json: AsJson = False) -> None:
         )
         entries.append(f"{name}: {example.description}\n  {example.credit}\n  {call}")
     return finish("\n\n".join(entries))
+
+
+def describe(data: Data, *, reading: Reading, as_json: AsJson = False) -> None:
+    """Show a table as it was read: types, missing values, levels, statistics and odd cells."""
+    from glmmkit.data.describe import describe as describe_table
+    from glmmkit.report.description import summarise_table
+    from glmmkit.report.text import to_json
+
+    found = describe_table(reading.read(data))
+    finish(to_json({"format": 1, **found.to_dict()}) if as_json else summarise_table(found))

@@ -4,8 +4,11 @@ from typing import Annotated
 
 import typer
 
+from glmmkit.cli.asking import Asking
 from glmmkit.cli.common import AsJson, finish
 from glmmkit.cli.options import Data, Fitting, Formula, Modelling, Reading
+from glmmkit.cli.saving import Saving
+from glmmkit.errors import InputError
 
 
 def fit(
@@ -15,23 +18,27 @@ def fit(
     method: Annotated[str, typer.Option(help="fisher, em, mcem or gibbs.")] = "fisher",
     modelling: Modelling,
     fitting: Fitting,
+    asking: Asking,
     reading: Reading,
-    random_effects: Annotated[
-        bool, typer.Option("--random-effects", help="Also give each group's predicted effects.")
-    ] = False,
+    saving: Saving,
     as_json: AsJson = False,
 ) -> None:
     """Fit a mixed model."""
     from glmmkit.api.fit import fit as fit_model
-    from glmmkit.report.summary import effects_table
+    from glmmkit.report.tables import as_text, table_records
     from glmmkit.report.text import to_json
 
-    options = modelling.keywords() | fitting.keywords()
+    asking.validate()
+    saving.check()
+    options = modelling.keywords() | fitting.keywords() | {"df": asking.df, "robust": asking.robust}
     result = fit_model(formula, reading.read(data), method=method, **options)
+    summary = to_json(result.to_dict()) if as_json else result.summary(notes=False)
+    try:
+        tables = asking.tables(result, fitting.seed)
+    except InputError:
+        finish(summary, result.notes)  # a misspelt request does not cost the fit
+        raise
+    text = "\n\n".join([summary, *map(as_text, tables.values())])
     if as_json:
-        more = {"random_effects": result.random_effects} if random_effects else {}
-        text = to_json(result.to_dict() | more)
-    else:
-        tables = [effects_table(result.random_effects)] if random_effects else []
-        text = "\n\n".join([result.summary(notes=False), *tables])
-    finish(text, result.notes, sound=result.status != "not_converged")
+        text = to_json(result.to_dict() | table_records(tables))
+    saving.finish(result, text, result.notes, sound=result.status != "not_converged", tables=tables)

@@ -2,74 +2,51 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from itertools import chain, combinations, product
 
 import numpy as np
 from scipy import special
 
 from glmmkit.arrays import Floats
+from glmmkit.inference.rows import holding
 from glmmkit.methods import Settings, estimate
-from glmmkit.model.design import Columns, Design
+from glmmkit.model.design import Design
 from glmmkit.model.estimates import Estimates
 from glmmkit.model.model import Model
-from glmmkit.numerics.orthogonal import orthogonalise
 
-_CUTOFF = float(special.chdtri(1, 0.05))
-_FAR = 30.0  # on the scale of the link: a coefficient that is free this far has no limit
+_STRIDES = 8  # which reach 70 on the scale of the link: a coefficient free that far has no limit
 _CELLS_SHOWN = 6
 
 
-def holding(design: Design, position: int, value: float) -> Design:
-    """The design with one coefficient held at `value`, as an offset."""
-    in_zi = position >= len(design.fixed.names)
-    columns = design.zi if in_zi and design.zi else design.fixed
-    own = position - in_zi * len(design.fixed.names)
-    matrix = np.delete(columns.matrix, own, axis=0)
-    basis, triangle, *_ = orthogonalise(matrix, intercept=False)
-    rest = Columns(columns.names[:own] + columns.names[own + 1 :], matrix, basis, triangle)
-    parameters = design.parameters[:position] + design.parameters[position + 1 :]
-    design, held = replace(design, parameters=parameters, derived={}), value * columns.matrix[own]
-    if in_zi and design.zi_offset is not None:
-        return replace(design, zi=rest, zi_offset=design.zi_offset + held)
-    return replace(design, fixed=rest, offset=design.offset + held)
+def held_deviance(
+    design: Design, position: int, top: float, settings: Settings
+) -> Callable[[float], float]:
+    """The profile deviance of a coefficient, by refits in which it is an offset."""
+    settings = Settings(reml=False, quadrature=settings.quadrature)
+    return lambda at: 2 * (top - estimate(holding(design, position, at), "fisher", settings).loglik)
 
 
 def unbounded_columns(
-    design: Design, estimates: Estimates, settings: Settings
+    design: Design, estimates: Estimates, settings: Settings, tail: float = 0.025
 ) -> dict[str, Floats]:
     """Likelihood-ratio p and profile limits, in place of Wald's, which are useless there."""
-    columns = {name: np.full(len(design.parameters), np.nan) for name in ("lower", "upper", "p")}
     if estimates.unbounded is None:
         return {}
-    settings = Settings(quadrature=settings.quadrature)
+    from glmmkit.likelihood.profile import crossing
+
+    columns = {name: np.full(len(design.parameters), np.nan) for name in ("lower", "upper", "p")}
     matrix = [*design.fixed.matrix, *(design.zi.matrix if design.zi else ())]
+    cutoff = float(special.chdtri(1, 2 * tail))
     for position in np.flatnonzero(estimates.unbounded).tolist():
-
-        def deviance(value: float, position: int = position) -> float:
-            held = estimate(holding(design, position, value), "fisher", settings)
-            return max(2 * (estimates.loglik - held.loglik), 0.0)
-
-        stand_in = estimates.coefficients[position]
+        deviance = held_deviance(design, position, estimates.loglik, settings)
+        stand_in, at_zero = estimates.coefficients[position], max(deviance(0.0), 0.0)
+        # The deviance falls in the direction of `unit`.
         unit = math.copysign(1 / np.abs(matrix[position]).max(), stand_in)
-        at_zero = deviance(0.0)
+        stride, more = (unit, 40) if at_zero > cutoff else (-unit, _STRIDES)
+        limit = crossing(deviance, 0.0, at_zero, stride, cutoff, strides=more)
         columns["p"][position] = special.chdtrc(1, at_zero)
-        limits = sorted([_limit(deviance, at_zero, unit, stand_in), unit * math.inf])
-        columns["lower"][position], columns["upper"][position] = limits
+        columns["lower"][position], columns["upper"][position] = sorted([limit, unit * math.inf])
     return columns
-
-
-def _limit(deviance: Callable[[float], float], at_zero: float, unit: float, end: float) -> float:
-    """Where the profile deviance, which falls in the direction of `unit`, crosses the cutoff."""
-    from scipy.optimize import brentq
-
-    stride, near = (unit if at_zero > _CUTOFF else -unit), 0.0
-    while abs(near) < max(_FAR * abs(unit), abs(end)):
-        far = near + stride
-        if (deviance(far) > _CUTOFF) != (at_zero > _CUTOFF):
-            return brentq(lambda value: deviance(value) - _CUTOFF, near, far, xtol=1e-6 * abs(unit))
-        near, stride = far, 1.5 * stride
-    return -unit * math.inf
 
 
 def separated_cells(model: Model, estimates: Estimates) -> str:

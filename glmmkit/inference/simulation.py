@@ -8,7 +8,7 @@ from scipy import special
 
 from glmmkit.arrays import Floats
 from glmmkit.errors import InputError
-from glmmkit.inference.rows import fitted_rows, require_independent_rows
+from glmmkit.inference.rows import fitted_rows, refuse_cox
 from glmmkit.model.design import Design
 from glmmkit.model.estimates import Estimates, covariances_of
 
@@ -31,7 +31,7 @@ class Simulator:
     """Prepared once for finite `values` of `design.parameters`. Each draw has new groups."""
 
     def __init__(self, design: Design, values: Floats) -> None:
-        require_independent_rows(design, "simulation")
+        refuse_cox(design, "simulation")
         if design.frequency.max() > 1:
             raise InputError("simulation needs a row for each observation, not frequencies")
         values, rows = np.asarray(values, dtype=float), fitted_rows(design)
@@ -39,11 +39,11 @@ class Simulator:
             names = ", ".join(parameter.name for parameter in design.parameters)
             raise InputError(f"give one value for each parameter: {names}")
         count = len(rows.fixed)
-        self._eta = rows.offset + values[:count] @ rows.fixed
-        self._kept = None  # each row's chance of not being an excess zero
+        self.eta = rows.offset + values[:count] @ rows.fixed
+        self.kept = None  # each row's chance of not being an excess zero
         if rows.zi is not None:
             zeta = rows.zi_offset + values[count : count + len(rows.zi)] @ rows.zi
-            self._kept = special.expit(-zeta)
+            self.kept = special.expit(-zeta)
         self._groups = [
             (len(grouping.levels), laid.codes, square_root(covariance) @ laid.effects)
             for grouping, laid, covariance in zip(
@@ -51,26 +51,40 @@ class Simulator:
             )
         ]
         self._draw, self._size = design.family.draw, design.size
-        self._phi = dispersion_of(design, values)
+        self.phi, self._errors = dispersion_of(design, values), None
+        self._sd = np.sqrt(self.phi / design.size) if design.family.name == "gaussian" else None
+        if design.residual is not None:
+            from glmmkit.likelihood.residual.errors import ResidualErrors
+
+            self._errors = ResidualErrors(design, values)
 
     def draw(self, rng: np.random.Generator) -> Floats:
         """One response for each fitted row, as `Model.with_response` takes it."""
-        eta = self._eta
+        return self.respond(self.predictor(rng), rng)
+
+    def predictor(self, rng: np.random.Generator) -> Floats:
+        eta = self.eta
         for levels, codes, loadings in self._groups:
             for loading in loadings:
                 eta = eta + rng.standard_normal(levels).take(codes) * loading
+        return eta
+
+    def respond(self, eta: Floats, rng: np.random.Generator) -> Floats:
+        if self._errors is not None:
+            return eta + self._errors.draw(rng)
+        if self._sd is not None:  # several times as quick as `normal` with arrays
+            return eta + self._sd * rng.standard_normal(len(eta))
         try:
-            y = self._draw(rng, eta, self._size, self._phi)
+            y = self._draw(rng, eta, self._size, self.phi)
         except ValueError:
             raise InputError("these parameters give a mean too extreme to simulate") from None
-        return y if self._kept is None else y * (rng.random(len(y)) < self._kept)
+        return y if self.kept is None else y * (rng.random(len(y)) < self.kept)
 
 
 def finite_values(estimates: Estimates) -> Floats:
     """The estimates, with their large stand-ins for coefficients that are infinite."""
-    return np.concatenate(
-        [estimates.coefficients, estimates.values()[len(estimates.coefficients) :]]
-    )
+    count = len(estimates.coefficients)
+    return np.concatenate([estimates.coefficients, estimates.values()[count:]])
 
 
 def generator(seed: int | np.random.Generator | None) -> np.random.Generator:

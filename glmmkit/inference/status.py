@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from glmmkit.inference.rows import spans
 from glmmkit.inference.separation import separated_cells
+from glmmkit.model.design import Design
 from glmmkit.model.estimates import Estimates, Status
 from glmmkit.model.model import Model
 
@@ -12,8 +14,15 @@ def status_notes(model: Model, estimates: Estimates) -> list[str]:
         return []
     notes, explained = [], set()
     parameters, values = model.design.parameters, estimates.values()
-    for (name, kind, _, group), value in zip(parameters, values, strict=True):
-        if value == 0 and kind in ("sd", "sigma"):
+    absorbed = _absorbed(model.design)
+    for (name, kind, term, group), value in zip(parameters, values, strict=True):
+        if kind == "sd" and (term, group) in absorbed:
+            notes.append(
+                f"The data do not determine {name}: the fixed effects already give each level of "
+                f"{group} its own. Keep the fixed term or the random one."
+            )
+            explained |= {p.name for p in parameters if p.kind == "cor" and p.group == group}
+        elif value == 0 and kind in ("sd", "sigma"):
             notes.append(f"Boundary: {name} is 0; the data show no such variation.")
             explained |= {p.name for p in parameters if p.kind == "cor" and p.group == group}
         elif kind == "cor" and abs(value) == 1:
@@ -22,7 +31,7 @@ def status_notes(model: Model, estimates: Estimates) -> list[str]:
             )
         elif kind == "theta" and np.isinf(value):
             notes.append(
-                "Boundary: theta is infinite; the counts are not overdispersed, so this fit is Poisson."
+                "Boundary: theta is infinite; with no overdispersion, this fit is Poisson."
             )
         else:
             continue
@@ -54,3 +63,15 @@ def status_notes(model: Model, estimates: Estimates) -> list[str]:
     ]:
         notes.append(f"The data do not determine {', '.join(names)}: other values fit as well.")
     return notes
+
+
+def _absorbed(design: Design) -> set[tuple[str | None, str | None]]:
+    """The random effects, with their groupings, that the fixed effects span level by level."""
+    found: set[tuple[str | None, str | None]] = set()
+    for grouping in design.groupings:
+        if len(grouping.levels) <= len(design.fixed.names):
+            arbitrary = np.sin(np.arange(1.0, len(grouping.levels) + 1) ** 2)[grouping.codes]
+            for name, z in zip(grouping.effects.names, grouping.effects.matrix, strict=True):
+                if spans(design.fixed.basis, (z * arbitrary)[None]):
+                    found.add((name, grouping.name))
+    return found

@@ -5,23 +5,15 @@ import pandas as pd
 from scipy import special
 
 from glmmkit.arrays import Floats
+from glmmkit.inference.hypotheses import Wald
 from glmmkit.model.design import Design, Parameter
 from glmmkit.model.estimates import Estimates
 
-_UPPER = 0.975
 
-
-def satterthwaite(estimates: Estimates, contrasts: Floats) -> Floats:
-    """For each row c: 2 v² / Var(v), where v is the estimated variance of c'β."""
-    assert estimates.covariance_slopes is not None
-    variances = np.einsum("ci,ij,cj->c", contrasts, estimates.coefficient_covariance, contrasts)
-    slopes = np.einsum("ci,mic->mc", contrasts, estimates.covariance_slopes() @ contrasts.T)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return 2 * variances**2 / np.square(slopes).sum(axis=0)
-
-
-def parameter_table(design: Design, estimates: Estimates, own: dict[str, Floats]) -> pd.DataFrame:
-    """Wald's 95% intervals, on the log scale for a scale and on Fisher's z for a correlation.
+def parameter_table(
+    design: Design, estimates: Estimates, wald: Wald, own: dict[str, Floats], tail: float = 0.025
+) -> pd.DataFrame:
+    """Wald's intervals, on the log scale for a scale and on Fisher's z for a correlation.
 
     The columns in `own` replace or add to these, wherever they are not NaN.
     """
@@ -29,19 +21,19 @@ def parameter_table(design: Design, estimates: Estimates, own: dict[str, Floats]
     se = np.sqrt(estimates.covariance().diagonal())
     columns = {"estimate": values, "se": se}
     if estimates.draws is None:
+        se[:count] = np.where(np.isnan(se[:count]), np.nan, np.sqrt(wald.covariance.diagonal()))
         df = np.full(len(values), np.inf)
-        if estimates.covariance_slopes is not None:
-            df[:count] = satterthwaite(estimates, np.eye(count))
+        df[:count] = wald.df(np.eye(count))
         is_correlation = np.array([parameter.kind == "cor" for parameter in design.parameters])
         is_coefficient = np.arange(len(values)) < count
         with np.errstate(all="ignore"):
             for name, sign in (("lower", -1), ("upper", 1)):
-                reach = sign * special.stdtrit(df, _UPPER) * se
+                reach = sign * special.stdtrit(df, 1 - tail) * se
                 correlation = np.tanh(np.arctanh(values) + reach / (1 - values**2))
                 scale = np.where(is_correlation, correlation, values * np.exp(reach / values))
                 columns[name] = np.where(is_coefficient, values + reach, scale)
             statistic = np.where(is_coefficient, values / se, np.nan)
-        if estimates.covariance_slopes is not None:
+        if not np.isinf(df).all():
             columns["df"] = np.where(is_coefficient, df, np.nan)
         columns |= {"statistic": statistic, "p": 2 * special.stdtr(df, -np.abs(statistic))}
     for name, column in own.items():

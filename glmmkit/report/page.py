@@ -33,7 +33,7 @@ class Section(NamedTuple):
 
 
 def checksum(data: Any) -> str:
-    """SHA-256 of a table as CSV with its columns in order, so that its file's format is no matter."""
+    """SHA-256 of a table as it was read, written as CSV."""
     text = pd.DataFrame(data).to_csv(index=False, lineterminator="\n")
     return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()
 

@@ -1,6 +1,7 @@
 """The summary of a fit, in the order that a user of lme4 reads one."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,8 @@ from glmmkit.model.estimates import Estimates
 from glmmkit.model.model import Model
 from glmmkit.report.text import Text, aligned, bulleted, decimals, numbers, p_values, printable
 
+Columns = dict[str, list[str]]
+
 
 def summarise_fit(
     model: Model,
@@ -16,38 +19,71 @@ def summarise_fit(
     table: pd.DataFrame,
     criteria: Mapping[str, float],
     notes: list[str],
+    inference: str | None,
 ) -> Text:
-    sections = ["\n".join(_heading(model, estimates))]
+    lines = _heading(model, estimates, inference)
+    heading = [
+        _title(model, estimates),
+        *(f"{k + ':':<11}{printable(v)}" for k, v in lines.items()),
+    ]
+    sections = ["\n".join(heading)]
+    for title, columns, left in _tables(model, estimates, table, criteria):
+        sections.append(f"{title}:\n" * bool(title) + aligned(columns, left))
+    return Text("\n\n".join(sections + [f"Notes:\n{bulleted(notes)}"] * bool(notes)))
+
+
+def fit_blocks(
+    model: Model,
+    estimates: Estimates,
+    table: pd.DataFrame,
+    criteria: Mapping[str, float],
+    notes: list[str],
+    inference: str | None,
+) -> list[Any]:
+    """The same, as the blocks of a page."""
+    blocks: list[Any] = [_title(model, estimates), _heading(model, estimates, inference), notes]
+    for title, columns, left in _tables(model, estimates, table, criteria):
+        blocks.append(pd.DataFrame(columns))
+        blocks[-1].attrs = {"title": title, "left": left}
+    return blocks
+
+
+def _tables(
+    model: Model, estimates: Estimates, table: pd.DataFrame, criteria: Mapping[str, float]
+) -> Iterator[tuple[str, Columns, int]]:
+    """Each one's title, its cells, and how many of its columns are labels."""
     if estimates.draws is None:
-        sections.append(aligned({k: decimals([v], 3) for k, v in criteria.items()}, left=0))
+        yield "", {name: decimals([value], 3) for name, value in criteria.items()}, 0
     scales = table[~table.kind.isin(["fixed", "zi"])]
     fixed, zi = table[table.kind == "fixed"], table[table.kind == "zi"]
     if len(scales):
-        title = "Random effects" if model.design.groupings else "Dispersion"
-        sections.append(f"{title}:\n{_scales(scales)}")
+        alone = "Residual covariance" if model.design.residual else "Dispersion"
+        yield "Random effects" if model.design.groupings else alone, _scales(scales), 2
     if len(fixed):
-        sections.append(f"Fixed effects:\n{_coefficients(fixed)}")
+        yield "Fixed effects", _coefficients(fixed), 1
     if len(zi):
-        sections.append(f"Zero inflation (log-odds of an excess zero):\n{_coefficients(zi)}")
+        yield "Zero inflation (log-odds of an excess zero)", _coefficients(zi), 1
     effects = fixed[fixed.term != "(Intercept)"]
     if model.family.ratio and len(effects):
-        sections.append(_ratios(model, effects, model.family.ratio))
+        given = ["within a group"] * bool(model.design.groupings)
+        given += ["apart from excess zeros"] * bool(model.design.zi)
+        yield ", ".join([model.family.ratio.capitalize() + "s", *given]), _ratios(effects), 1
     if estimates.priors:
-        priors = {"": list(estimates.priors), "Prior": list(estimates.priors.values())}
-        sections.append(f"Priors:\n{aligned(priors, left=2)}")
-    if notes:
-        sections.append(f"Notes:\n{bulleted(notes)}")
-    return Text("\n\n".join(sections))
+        yield "Priors", {"": list(estimates.priors), "Prior": list(estimates.priors.values())}, 2
 
 
-def _heading(model: Model, estimates: Estimates) -> Iterator[str]:
-    design, family = model.design, model.family
-    kind = "Linear" if family.name == "gaussian" else "Generalised linear"
-    criterion = "REML" if estimates.reml else "maximum likelihood"
+def _title(model: Model, estimates: Estimates) -> str:
+    cox = model.design.survival is not None
+    kind = "Cox" if cox else "Linear" if model.family.name == "gaussian" else "Generalised linear"
+    criterion = "REML" if estimates.reml else f"maximum {'partial ' * cox}likelihood"
     how = f"fit by {criterion}" if estimates.draws is None else "sampled from its posterior"
-    yield f"{kind} {'mixed ' * bool(design.groupings)}model {how}"
+    return f"{kind} {'mixed ' * bool(model.design.groupings)}model {how}"
+
+
+def _heading(model: Model, estimates: Estimates, inference: str | None) -> dict[str, str]:
+    design, family = model.design, model.family
     lines = {"Formula": model.formula, "Method": estimates.description}
-    if family.name != "gaussian":
+    if family.name not in ("gaussian", "cox"):
         lines["Family"] = f"{'zero-inflated ' * bool(design.zi)}{family.name}, {family.link} link"
     if model.event is not None:
         lines["Event"] = f"{model.response_name} = {model.event}"
@@ -59,15 +95,15 @@ def _heading(model: Model, estimates: Estimates) -> Iterator[str]:
             for inner, outer, relation in model.nesting
         ]
         lines["Groups"] = "; ".join([", ".join(levels), *relations])
+    lines |= model.particulars | ({"Tests": inference} if inference else {})
     if references := model.reference_levels:
         lines["Reference"] = ", ".join(f"{name} = {level}" for name, level in references.items())
     steps = f"{estimates.iterations:,} iteration{'s' * (estimates.iterations != 1)}"
     lines["Status"] = f"{estimates.status}, after {steps}"
-    for label, text in lines.items():
-        yield f"{label + ':':<11}{printable(text)}"
+    return lines
 
 
-def _uncertainty(rows: pd.DataFrame) -> dict[str, list[str]]:
+def _uncertainty(rows: pd.DataFrame) -> Columns:
     """The columns that every kind of parameter shares."""
     sampled = "rhat" in rows
     columns = {
@@ -87,7 +123,7 @@ def _uncertainty(rows: pd.DataFrame) -> dict[str, list[str]]:
     return columns
 
 
-def _scales(rows: pd.DataFrame) -> str:
+def _scales(rows: pd.DataFrame) -> Columns:
     names = [
         f"{kind} {term}" if term else kind for kind, term in zip(rows.kind, rows.term, strict=True)
     ]
@@ -96,37 +132,30 @@ def _scales(rows: pd.DataFrame) -> str:
     columns |= _uncertainty(rows)
     if "rhat" not in rows:
         columns["Variance"] = numbers(rows.estimate.where(rows.kind.isin(["sd", "sigma"])) ** 2, 5)
-    return aligned(columns, left=2)
+    return columns
 
 
-def _coefficients(rows: pd.DataFrame) -> str:
+def _coefficients(rows: pd.DataFrame) -> Columns:
     columns = {"": rows.term.tolist(), **_uncertainty(rows)}
     if "df" in rows:
         columns["df"] = decimals(rows.df, 1)
     if "p" in rows:
         columns["t" if "df" in rows else "z"] = decimals(rows.statistic, 2)
         columns["p"] = p_values(rows.p)
-    return aligned(columns)
+    if "mle" in rows:
+        columns |= {"MLE": numbers(rows.mle), "MLE SE": numbers(rows.mle_se)}
+    return columns
 
 
-def _ratios(model: Model, rows: pd.DataFrame, ratio: str) -> str:
+def _ratios(rows: pd.DataFrame) -> Columns:
     """exp(coefficient). Of a posterior that is the median, which transforms as the limits do."""
     with np.errstate(over="ignore"):
         centre, lower, upper = np.exp(
             rows[["q50" if "q50" in rows else "estimate", "lower", "upper"]].to_numpy().T
         )
-    columns = {
+    return {
         "": rows.term.tolist(),
         "Median" if "q50" in rows else "Estimate": numbers(centre),
         "2.5%": numbers(lower),
         "97.5%": numbers(upper),
     }
-    given = ["within a group"] * bool(model.design.groupings)
-    given += ["apart from excess zeros"] * bool(model.design.zi)
-    return f"{', '.join([ratio.capitalize() + 's', *given])}:\n{aligned(columns)}"
-
-
-def effects_table(effects: pd.DataFrame) -> str:
-    columns = {name.capitalize(): effects[name].tolist() for name in ("group", "level", "term")}
-    columns |= {"Estimate": numbers(effects.estimate), "Std. Error": numbers(effects.se)}
-    return f"Predicted random effects:\n{aligned(columns, left=3)}"

@@ -1,6 +1,7 @@
 """Any table of results, as its cells are shown in a terminal, a notebook or a page."""
 
 import textwrap
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -28,7 +29,7 @@ def cells(frame: pd.DataFrame) -> tuple[dict[str, list[str]], int]:
             shown = numbers(column)
         columns[str(name)] = shown
     numeric = [column.dtype.kind in "fiu" for _, column in frame.items()]
-    return columns, numeric.index(True) if any(numeric) else len(numeric)
+    return columns, frame.attrs.get("left", [*numeric, True].index(True))
 
 
 def as_text(frame: pd.DataFrame) -> Text:
@@ -39,6 +40,15 @@ def as_text(frame: pd.DataFrame) -> Text:
         for note in frame.attrs.get("notes", ())
     ]
     return Text("\n".join([*title, aligned(*cells(frame)), *notes]))
+
+
+def table_records(tables: Mapping[str, pd.DataFrame]) -> dict[str, Any]:
+    """For JSON: each table under its name, and under `labels` what each one says of itself."""
+    labels = {
+        name: {key: table.attrs[key] for key in ("title", "notes") if key in table.attrs}
+        for name, table in tables.items()
+    }
+    return {**tables, "labels": labels} if tables else {}
 
 
 class Table(pd.DataFrame):

@@ -1,14 +1,20 @@
 """`Fit`: what every method gives back."""
 
 import math
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from glmmkit.arrays import Floats
+from glmmkit.data.text import FilePath
+from glmmkit.errors import InputError
+from glmmkit.inference.hypotheses import Wald, reference_of
 from glmmkit.inference.prediction import predict
+from glmmkit.inference.rows import sample_size
 from glmmkit.inference.separation import unbounded_columns
 from glmmkit.inference.status import status_notes
 from glmmkit.inference.table import parameter_table
@@ -16,7 +22,11 @@ from glmmkit.methods import Settings, unused_settings
 from glmmkit.model.estimates import Estimates
 from glmmkit.model.model import Model
 from glmmkit.report.summary import summarise_fit
+from glmmkit.report.tables import Table
 from glmmkit.report.text import Text, plain
+
+if TYPE_CHECKING:
+    from glmmkit.results.draws import Draws
 
 FORMAT = 1  # of `to_dict`
 
@@ -24,7 +34,16 @@ FORMAT = 1  # of `to_dict`
 class Fit:
     """A fitted model. Whatever a simulation would not need is computed when first asked for."""
 
-    def __init__(self, model: Model, method: str, settings: Settings, estimates: Estimates) -> None:
+    def __init__(
+        self,
+        model: Model,
+        method: str,
+        settings: Settings,
+        estimates: Estimates,
+        df: str | None = None,
+        robust: str | bool | None = None,
+    ) -> None:
+        self.df, self.robust = df, robust
         self.model, self.method, self.settings, self.estimates = model, method, settings, estimates
         self.status, self.iterations = estimates.status.value, estimates.iterations
         self.loglik, self.n_obs, self.n_dropped = estimates.loglik, model.n_obs, model.n_dropped
@@ -32,12 +51,49 @@ class Fit:
     def __repr__(self) -> str:
         return self.summary()
 
+    def _repr_html_(self) -> str:
+        from glmmkit.report.page import Section, fragment
+        from glmmkit.results.saving import overview
+
+        return fragment([Section("", overview(self))])
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self.robust:  # the column of clusters may not travel with the model
+            _ = self._wald
+        return {name: value for name, value in vars(self).items() if name != "_joint"}
+
+    @cached_property
+    def _wald(self) -> Wald:
+        wald = reference_of(self.model.design, self.estimates, self.df)
+        if not self.robust:
+            return wald
+        from glmmkit.inference.robust import robust_reference
+
+        return robust_reference(self.model, self.estimates, self.settings, wald, self.robust)
+
+    @property
+    def _pooled(self) -> Floats | None:
+        """The coefficients of a Gibbs fit, (draws, coefficients)."""
+        draws, count = self.estimates.draws, len(self.estimates.coefficients)
+        return None if draws is None else draws.reshape(-1, draws.shape[2])[:, :count]
+
+    @cached_property
+    def _joint(self) -> Any:
+        from glmmkit.inference.joint_draws import joint_draws
+
+        return joint_draws(self.model.design, self.estimates, self.settings)
+
+    @property
+    def inference(self) -> str | None:
+        """What the tests rest on, unless that is the plain normal distribution."""
+        return self._wald.description if "df" in self.table else None
+
     @cached_property
     def table(self) -> pd.DataFrame:
         """A row for each parameter, indexed by name."""
         design, estimates = self.model.design, self.estimates
         own = estimates.columns | unbounded_columns(design, estimates, self.settings)
-        return parameter_table(design, estimates, own)
+        return parameter_table(design, estimates, self._wald, own)
 
     def _by_coefficient(self, values: Floats) -> pd.Series:
         design = self.model.design
@@ -62,6 +118,8 @@ class Fit:
     @property
     def _coefficient_covariance(self) -> Floats:
         covariance = self.estimates.coefficient_covariance
+        if self.robust or self.df == "kenward-roger":
+            return self.covariance.to_numpy()[: len(covariance), : len(covariance)]
         if self.estimates.unbounded is None:
             return covariance
         return self.estimates.covariance()[: len(covariance), : len(covariance)]
@@ -70,7 +128,11 @@ class Fit:
     def covariance(self) -> pd.DataFrame:
         """Of the estimates of all the parameters in `table`."""
         names = [parameter.name for parameter in self.model.design.parameters]
-        return pd.DataFrame(self.estimates.covariance(), names, names)
+        covariance = self.estimates.covariance().copy()
+        if self.robust or self.df == "kenward-roger":
+            own = covariance[: len(self._wald.estimate), : len(self._wald.estimate)]
+            own[:] = np.where(np.isnan(own), np.nan, self._wald.covariance)
+        return pd.DataFrame(covariance, names, names)
 
     @property
     def aic(self) -> float:
@@ -79,7 +141,7 @@ class Fit:
     @property
     def bic(self) -> float:
         design = self.model.design
-        return len(design.parameters) * math.log(design.frequency.sum()) - 2 * self.loglik
+        return len(design.parameters) * math.log(sample_size(design)) - 2 * self.loglik
 
     @cached_property
     def notes(self) -> list[str]:
@@ -88,13 +150,15 @@ class Fit:
             *status_notes(self.model, self.estimates),
             *self.estimates.notes,
         ]
+        if self.robust and self._wald.freedom < 40:
+            notes.append("With so few clusters, robust standard errors tend to be too small.")
         if unused := unused_settings(self.method, self.settings):
             notes.append(f"The {self.method} method has no use for: {', '.join(unused)}.")
         return notes
 
     @cached_property
     def random_effects(self) -> pd.DataFrame:
-        """A row for each group, level and term: its predicted effect and that prediction's error."""
+        """A row for each group, level and term: its predicted effect, and the error in that."""
         tables = [
             pd.DataFrame(
                 {
@@ -118,21 +182,162 @@ class Fit:
         return pd.DataFrame(history() if history else {}).rename_axis("iteration")
 
     @cached_property
-    def draws(self) -> dict[str, Floats]:
+    def draws(self) -> "Draws":
         """Of a Gibbs fit: for each parameter, an array of (chains, draws)."""
         draws = self.estimates.draws
         if draws is None:
             raise AttributeError(f"a fit by {self.method} has no draws; use method='gibbs'")
-        return {p.name: draws[:, :, j] for j, p in enumerate(self.model.design.parameters)}
+        from glmmkit.results.draws import Draws
+
+        thin, parameters = self.settings.thin, self.model.design.parameters
+        first = max(self.iterations - thin * draws.shape[1], 0) + thin
+        return Draws({p.name: draws[:, :, j] for j, p in enumerate(parameters)}, first, thin)
 
     @property
     def samplers(self) -> pd.DataFrame:
         """Of a Gibbs fit: which sampler updated which nodes, and why."""
         return pd.DataFrame(self.estimates.samplers, columns=["nodes", "sampler", "why"])
 
-    def predict(self, new_data: Any = None) -> Floats:
-        """The mean response of each row, fitted or new, in its own group."""
-        return predict(self.model, self.estimates, new_data)
+    def anova(self, type: int = 3) -> Table:
+        """Type II or III tests of each fixed term."""
+        from glmmkit.inference.terms import term_tests
+
+        if self.estimates.draws is not None:
+            raise InputError("a Gibbs fit has no tests of terms; use its contrasts, or fisher")
+        return Table.of(term_tests(self.model, self._wald, type))
+
+    def test(self, hypothesis: Any, level: float = 0.95) -> Table:
+        """Test equations such as "arm[b] = arm[c], age = 0", or Lβ = 0 for a matrix L."""
+        from glmmkit.inference.terms import hypothesis_test
+
+        names = list(self.params.index)
+        return Table.of(hypothesis_test(names, self._wald, self._pooled, hypothesis, level))
+
+    def means(self, spec: str = "", **options: Any) -> Table:
+        """Marginal means, as in "arm" or "arm | visit".
+
+        at: values for covariates, or levels of factors, as in {"age": [40, 60]}.
+        trend: a covariate whose slopes take the place of the means.
+        scale: "response" or "link".
+        level: of the intervals.
+        """
+        from glmmkit.inference.means import Margins
+
+        return Table.of(Margins(self.model, self._wald, self._pooled, spec, **options).means())
+
+    def contrasts(
+        self, spec: str, control: Any = None, *, adjust: str | None = None, **options: Any
+    ) -> Table:
+        """Differences or ratios of `means`: all pairs, or each level against `control`.
+
+        `adjust` is tukey (for pairs), dunnett (against a control), bonferroni, holm, fdr or none.
+        """
+        from glmmkit.inference.means import Margins
+
+        margins = Margins(self.model, self._wald, self._pooled, spec, **options)
+        return Table.of(margins.contrasts(control, adjust))
+
+    def predict(self, new_data: Any = None, kind: str = "group", *, offset: Any = None) -> Floats:
+        """The mean response of each row, fitted or new.
+
+        `kind` is "group" for the row's own (a new one counts as typical), "typical" for random
+        effects of zero, or "population" for the average over all groups.
+        """
+        return predict(self.model, self.estimates, new_data, kind, offset)
+
+    def predictions(self, new_data: Any = None, **options: Any) -> Table:
+        """As `predict`, with intervals, and a column that says which mean each row holds.
+
+        interval: "confidence" for the mean, or "prediction" for a new observation.
+        size: the trials or precision weight of each new observation.
+        kind, offset: as for `predict`. level, seed: for the intervals.
+        """
+        from glmmkit.inference.uncertainty import prediction_table
+
+        fitted = self.model, self.estimates, self._wald
+        return Table.of(prediction_table(*fitted, lambda: self._joint, new_data, **options))
+
+    def intervals(
+        self,
+        method: str | None = None,
+        names: str | Sequence[str] | None = None,
+        *,
+        level: float = 0.95,
+        refits: int = 1000,
+        seed: Any = 0,
+    ) -> Table:
+        """By "profile" likelihood or the "bootstrap"; of a Gibbs fit, the "posterior".
+
+        `names` are parameters or kinds, such as "sd" or "icc"; by default all.
+        """
+        from glmmkit.inference.intervals import interval_table
+
+        fitted = self.model.design, self.estimates, self.settings
+        return Table.of(
+            interval_table(*fitted, method, names, level, lambda: self._refits(refits, seed))
+        )
+
+    def _refits(self, count: int, seed: Any) -> Floats:
+        from glmmkit.inference.bootstrap import refits
+        from glmmkit.inference.simulation import generator
+
+        return refits(self.model.design, self.estimates, self.settings, count, generator(seed))
+
+    def bootstrap(self, refits: int = 1000, seed: Any = None) -> pd.DataFrame:
+        """The estimates from each refit to a simulated response; all NaN where one failed."""
+        names = [parameter.name for parameter in self.model.design.parameters]
+        return pd.DataFrame(self._refits(refits, seed), columns=names)
+
+    def simulated_residuals(self, simulations: int = 1000, seed: Any = 0) -> Any:
+        """Each observation's `quantile`, uniform if the model is true; `fitted`; and `tests`."""
+        from glmmkit.inference.checks import simulated_residuals
+        from glmmkit.inference.simulation import generator
+
+        return simulated_residuals(self.model.design, self.estimates, simulations, generator(seed))
+
+    def check(self, simulations: int = 1000, seed: Any = 0) -> Table:
+        """Tests of the quantile residuals' uniformity, of dispersion and of excess zeros."""
+        return Table.of(self.simulated_residuals(simulations, seed).tests)
+
+    def influence(self, group: str | None = None, most: int = 10) -> Table:
+        """The levels of a grouping or column whose removal moves the fixed effects most."""
+        from glmmkit.inference.checks import influence
+
+        return Table.of(influence(self.model, self.estimates, self.settings, group, most))
+
+    @cached_property
+    def criteria(self) -> tuple[dict[str, float], Floats]:
+        """Of a Gibbs fit: DIC, WAIC and LOO with their penalties, and LOO's term for each row."""
+        from glmmkit.inference.joint_draws import information_criteria
+
+        if self.estimates.draws is None:
+            raise InputError(
+                f"DIC, WAIC and LOO need draws; a fit by {self.method} has AIC and BIC"
+            )
+        return information_criteria(
+            self.model.design, lambda: self._joint, len(self.estimates.draws)
+        )
+
+    def plot(self, kind: str = "coefficients", axes: Any = None, **options: Any) -> Any:
+        """A matplotlib figure: coefficients, random-effects, residuals, rootogram, predictive,
+        means (give `spec`) or convergence (with `others`, more fits); and for a Gibbs fit summary,
+        trace, density, autocorrelation, gelman-rubin or quantiles (of some `names`)."""
+        from glmmkit.results.pictures import plot
+
+        return plot(self, kind, axes, **options)
+
+    def save(
+        self,
+        folder: FilePath,
+        overwrite: bool = False,
+        *,
+        tables: Mapping[str, pd.DataFrame] | None = None,
+        call: str | None = None,
+    ) -> Path:
+        """Write the summary, tables, JSON, any draws and report.html; `tables` adds more."""
+        from glmmkit.results.saving import save_fit
+
+        return save_fit(self, folder, overwrite, tables or {}, call)
 
     def simulate(self, count: int = 1, seed: Any = None) -> Floats:
         """(count, fitted rows) new responses, each with new groups. `seed` may be a generator."""
@@ -141,11 +346,15 @@ class Fit:
         check_count("count", count)
         return np.array(list(replicates(self.model.design, self.estimates, count, generator(seed))))
 
-    def summary(self, notes: bool = True) -> Text:
+    @property
+    def headline(self) -> dict[str, float]:
+        error = self.estimates.loglik_error
         criteria = {"logLik": self.loglik, "AIC": self.aic, "BIC": self.bic}
-        if self.estimates.loglik_error:
-            criteria["MC error of logLik"] = self.estimates.loglik_error
-        return summarise_fit(self.model, self.estimates, self.table, criteria, self.notes * notes)
+        return criteria | ({"MC error of logLik": error} if error else {})
+
+    def summary(self, notes: bool = True) -> Text:
+        shown = self.table, self.headline, self.notes * notes, self.inference
+        return summarise_fit(self.model, self.estimates, *shown)
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -165,6 +374,8 @@ class Fit:
                 "nesting": [nesting._asdict() for nesting in model.nesting],
                 "event": model.event,
                 "reference_levels": model.reference_levels,
+                **({"particulars": model.particulars} if model.particulars else {}),
+                **({"tests": self.inference} if self.inference else {}),
                 "status": self.status,
                 "iterations": self.iterations,
                 "loglik": self.loglik,

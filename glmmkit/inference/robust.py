@@ -1,0 +1,90 @@
+"""Cluster-robust standard errors: the sandwich of Liang and Zeger (1986), times G / (G - 1)."""
+
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from glmmkit.arrays import Floats, Ints
+from glmmkit.errors import InputError
+from glmmkit.inference.hypotheses import Wald
+from glmmkit.inference.prediction import linear_predictors
+from glmmkit.inference.rows import fitted_rows, part, rows_by_level
+from glmmkit.inference.simulation import dispersion_of, finite_values
+from glmmkit.methods import Settings
+from glmmkit.model.design import Design
+from glmmkit.model.estimates import Estimates
+from glmmkit.model.factors import Factor, labels_of, without_unused
+from glmmkit.model.formula.values import as_factor
+from glmmkit.model.model import Model
+
+
+def clusters_of(model: Model, name: str | bool | None) -> tuple[str, Ints, list[str]]:
+    """A grouping or column by name, else the one of fewest levels: its name, codes and labels."""
+    design = model.design
+    found = {g.name: (g.codes.astype(np.int64), labels_of(g.levels)) for g in design.groupings}
+    if not isinstance(name, str):
+        if not found:
+            raise InputError("name the column that says which cluster or group each row is in")
+        name = min(found, key=lambda key: len(found[key][1]))
+    if name in found:
+        return name, *found[name]
+    factor = as_factor(model.source.column(name))
+    codes = factor.codes[model.rows]
+    if codes.min() < 0:
+        raise InputError(f"{name} is missing in {model.source.row(model.rows[codes.argmin()])}")
+    factor = without_unused(Factor(codes, factor.levels))
+    return name, factor.codes.astype(np.int64), factor.labels
+
+
+def robust_reference(
+    model: Model, estimates: Estimates, settings: Settings, wald: Wald, name: str | bool
+) -> Wald:
+    design = model.design
+    if design.survival is not None:
+        raise InputError("robust standard errors are not available for Cox models")
+    name, codes, labels = clusters_of(model, name)
+    within = {grouping.name: grouping.codes for grouping in design.groupings}
+    if design.residual is not None and design.residual.kind != "diag":
+        within["the residual's subjects"] = design.residual.subject
+    for inner, inner_codes in within.items():
+        if not _nested(inner_codes, codes):
+            raise InputError(
+                f"robust clusters must be independent, but {inner} spans those of {name}"
+            )
+    if (count := len(labels)) < 2:
+        raise InputError(f"robust standard errors need several clusters, and {name} has one")
+    if design.family.name == "gaussian":
+        scores = linear_scores(design, estimates)
+        pulls = np.transpose([np.bincount(codes, row, count) for row in scores]) @ wald.covariance
+    else:
+        from glmmkit.likelihood import cluster_scores, profile
+
+        finest_first = sorted(design.groupings, key=lambda grouping: -len(grouping.levels))
+        if not all(_nested(a.codes, b.codes) for a, b in pairwise(finest_first)):
+            raise InputError("robust standard errors of a generalised model need nested groups")
+        surface = profile.Surface(design, finite_values(estimates), settings.quadrature)
+        parts = (part(design, rows) for rows in rows_by_level(codes))
+        pulls = cluster_scores.pulls(design, surface, parts)
+    covariance = pulls.T @ pulls * count / (count - 1)
+    description = f"robust to clustering by {name}, {count:,} clusters"
+    return replace(Wald(wald.estimate, covariance, wald.blind, description), freedom=count - 1.0)
+
+
+def _nested(inner: np.ndarray, outer: np.ndarray) -> bool:
+    parent = np.empty(inner.max() + 1, outer.dtype)
+    parent[inner] = outer
+    return bool((parent[inner] == outer).all())
+
+
+def linear_scores(design: Design, estimates: Estimates) -> Floats:
+    """By row. V⁻¹(y - Xβ) = R⁻¹e, where e is the residual from the predicted random effects."""
+    eta, _ = linear_predictors(fitted_rows(design), estimates.coefficients, estimates.effects())
+    errors, values = design.y - eta, estimates.values()
+    if design.residual is None:
+        weight = design.size * design.frequency / dispersion_of(design, values)
+        return design.fixed.matrix * (weight * errors)
+    from glmmkit.likelihood.residual.errors import ResidualErrors
+
+    white = ResidualErrors(design, values).whiten(np.vstack([design.fixed.matrix, errors]))
+    return white[:-1] * white[-1]
