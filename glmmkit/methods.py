@@ -51,6 +51,8 @@ def _fisher(design: Design, settings: Settings) -> Estimates:
     if design.survival:
         from glmmkit.likelihood.cox.fit import fit_cox
 
+        if settings.quadrature not in ("auto", "1", 1):
+            raise InputError("frailties take no quadrature; leave it out, or use the gibbs method")
         return fit_cox(design, settings.iteration)
     if is_linear(design):
         from glmmkit.likelihood.linear import fit_linear

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 Pair = Sequence[str] | str | None
 _TAILS = np.array([0.025, 0.975])
+_TOLERANCE = 1e-13  # τ² may be far smaller than its standard error, and is shown to four figures
 _Z = special.ndtri(_TAILS)
 
 
@@ -97,6 +98,8 @@ def meta(
             notes.append(
                 f"Added 0.5 to the cells of {empty} with a zero; the exact model needs none."
             )
+        if options.get("method", "fisher") in ("fisher", "em") and not options.get("tolerance"):
+            options["tolerance"] = _TOLERANCE
         return Meta(fit(model, **options), model, labels, measure, None, notes)
     assert sizes.counts is not None
     informative = sizes.counts.sum(axis=1).all(axis=0)

@@ -147,7 +147,10 @@ class Cox(Analysis):
                         {"curve": label, "stratum": sets.strata[stratum], "time": time} | columns
                     )
                 )
-        return titled(pd.concat(parts, ignore_index=True), "Survival", *notes)
+        table = titled(pd.concat(parts, ignore_index=True), "Survival", *notes)
+        ends = pd.Series(sets.stop).groupby(sets.row_strata).max()
+        table.attrs["follow_up"] = dict(zip(sets.strata, ends.tolist(), strict=True))
+        return table
 
     def plot(self, new_data: Any = None, axes: Any = None) -> "Figure":
         """The curves and their bands."""

@@ -38,7 +38,7 @@ def parameter_table(
         columns |= {"statistic": statistic, "p": 2 * special.stdtr(df, -np.abs(statistic))}
     for name, column in own.items():
         columns[name] = np.where(np.isnan(column), columns.get(name, np.nan), column)
-    labels = dict(zip(Parameter._fields, zip(*design.parameters, strict=True), strict=True))
+    labels = {field: [getattr(p, field) for p in design.parameters] for field in Parameter._fields}
     index = pd.Index(labels.pop("name"), name="name")
     described = {name: pd.Series(text, index, dtype=object) for name, text in labels.items()}
     return pd.DataFrame(described | columns, index)

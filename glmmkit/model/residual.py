@@ -81,14 +81,22 @@ def _times(frame: Frame, visit: Variable, factor: Factor) -> Floats:
     return np.arange(len(factor.levels), dtype=float)
 
 
-def _common_step(times: Floats) -> float | None:
-    """The longest step of a grid that holds all the times, if there is one."""
-    gaps = np.diff(times)
+def _unit_of_lag(times: Floats, rows: Floats, subject: Ints) -> tuple[float, bool]:
+    """The longest step of a grid that holds the `times`, and whether there is such a grid.
+
+    One that is far finer than the gaps between a subject's `rows` only records time, which is then
+    continuous; its unit is 1 unless that would put a correlation next to 0 or 1.
+    """
+    order, gaps = np.lexsort((rows, subject)), np.diff(times)
+    usual = float(np.median(np.diff(rows[order])[np.diff(subject[order]) == 0]))
     if (gaps == np.rint(gaps)).all() and gaps.max() < 2**53:
-        return float(np.gcd.reduce(gaps.astype(np.int64)))
-    ratios = gaps / gaps.min()
-    regular = ratios.max() < 1e3 and np.abs(ratios - np.rint(ratios)).max() < 1e-9
-    return float(f"{gaps.min():.12g}") if regular else None
+        if (step := float(np.gcd.reduce(gaps.astype(np.int64)))) * 1000 >= usual:
+            return step, True
+    elif 10 * gaps.min() >= usual and np.allclose(
+        gaps, np.rint(gaps / gaps.min()) * gaps.min(), 1e-9, 0
+    ):
+        return float(f"{gaps.min():.12g}"), True
+    return 1.0 if 0.05 <= usual <= 1000 else 10.0 ** round(np.log10(usual)), False
 
 
 def _check_once_each(frame: Frame, wording: Wording, cells: Ints) -> None:
@@ -115,7 +123,7 @@ def build_residual(frame: Frame, wording: Wording) -> Residual:
     variance, labels = crossed_levels(frame, wording.variance_by)
     terms: list[str | None] = [f"{_name(wording.variance_by)}[{level}]" for level in labels]
     terms = terms if wording.variance_by else [None]
-    position, step, order, pairs = np.zeros(n), None, "", ["within"] * (kind == "cs")
+    position, on_grid, order, pairs = np.zeros(n), True, "", ["within"] * (kind == "cs")
     if wording.visit:
         factor = as_factor(frame.value(wording.visit))
         codes, used = rank_integers(factor.codes)
@@ -128,14 +136,16 @@ def build_residual(frame: Frame, wording: Wording) -> Residual:
             pairs = [f"{terms[j]},{terms[i]}" for i in range(count) for j in range(i)]
         elif kind != "cs":
             times = _times(frame, wording.visit, factor)[used]
-            step = _common_step(times)
-            places = (times - times[0]) / (step or 1.0)
-            position, pairs = (np.rint(places) if step else places)[visit], [f"lag {step or 1:g}"]
+            step, on_grid = _unit_of_lag(times, times[visit], subject)
+            places = (times - times[0]) / step
+            position, pairs = (np.rint(places) if on_grid else places)[visit], [f"lag {step:g}"]
             if isinstance(frame.value(wording.visit), Factor):
                 order = ", ".join(f"{v} at {t:g}" for v, t in zip(visits, times, strict=True))
         if kind == "toep":
-            _check_count(int(position.max()) + 1 if step else n + MAX_VISITS, MAX_VISITS, wording)
-            pairs = [f"lag {lag * (step or 1):g}" for lag in range(1, int(position.max()) + 1)]
+            _check_count(
+                int(position.max()) + 1 if on_grid else n + MAX_VISITS, MAX_VISITS, wording
+            )
+            pairs = [f"lag {lag * step:g}" for lag in range(1, int(position.max()) + 1)]
     if len(terms) > MAX_RESIDUAL_VARIANCES:
         raise InputError(
             f"diag({_name(wording.variance_by)}) would have {len(terms):,} variances, over the "
@@ -143,7 +153,7 @@ def build_residual(frame: Frame, wording: Wording) -> Residual:
         )
     parameters = [Parameter(f"sigma({t})" if t else "sigma", "sigma", t, "Residual") for t in terms]
     parameters += [Parameter(f"cor({pair}|Residual)", "cor", pair, "Residual") for pair in pairs]
-    return Residual(kind, subject, position, step is not None, variance, tuple(parameters), order)
+    return Residual(kind, subject, position, on_grid, variance, tuple(parameters), order)
 
 
 def _check_count(count: int, most: int, wording: Wording) -> None:

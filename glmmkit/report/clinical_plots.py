@@ -19,6 +19,7 @@ from glmmkit.report.text import number, printable
 MAX_STUDIES = 300
 _ENDS = ["estimate", "lower", "upper"]
 _LONGEST_LABEL = 40
+_NO_SHARE = "\u2007\u2007\u2008\u2007\u2003"  # blanks as wide as 00.0%
 _MOST_STEPS = 2_000  # of a curve: more cannot be seen
 
 
@@ -72,12 +73,12 @@ def forest(
     panel.set_yticks(places, names, parse_math=False)
     panel.set_ylim(places[-1] + 0.8, -0.8)
     figures = ["{} [{}, {}]".format(*(number(x, 3) for x in row)) for row in rows]
-    if weights is not None:
-        figures = [f"{a}   {w:.1f}%" for a, w in zip(figures, weights, strict=False)] + figures[
-            len(own) :
-        ]
+    figures = [text.strip() for text in figures]
+    if weights is not None:  # figure spaces are as wide as digits, and so keep the column straight
+        shares = [f"{w:.1f}%".rjust(5, "\u2007") for w in weights] + [_NO_SHARE] * len(summaries)
+        figures = [f"{share}    {text}" for share, text in zip(shares, figures, strict=True)]
     beside = panel.secondary_yaxis("right")
-    beside.set_yticks(places, [text.strip() for text in figures], fontsize=8)
+    beside.set_yticks(places, figures, fontsize=8)
     for side in (panel, beside):
         side.tick_params(axis="y", length=0)
         side.spines[["left", "right"]].set_visible(False)
@@ -103,8 +104,10 @@ def survival_curves(curves: pd.DataFrame, axes: Any = None) -> Figure:
     styles = cycle([(colour, line) for line in ("-", "--") for colour in COLOURS])
     lines, names = [], []
     for (name, stratum), rows in curves.groupby(["curve", "stratum"], sort=False):
-        rows = rows.iloc[np.unique(np.linspace(0, len(rows) - 1, _MOST_STEPS).round().astype(int))]
+        steps = np.unique(np.linspace(0, len(rows) - 1, _MOST_STEPS).round().astype(int))
+        rows = rows.iloc[np.append(steps, -1)]
         time, (colour, line) = np.append(min(0.0, rows.time.iloc[0]), rows.time), next(styles)
+        time[-1] = curves.attrs["follow_up"][stratum]  # level from the last event on
         middle, lower, upper = (np.append(1.0, rows[c]) for c in ("survival", "lower", "upper"))
         panel.fill_between(time, lower, upper, step="post", color=colour, alpha=0.18, linewidth=0)
         lines += panel.step(time, middle, line, where="post", color=colour, linewidth=1.3)

@@ -13,8 +13,8 @@ from glmmkit.bayes.graph import Graph, build_graph
 from glmmkit.bayes.operations import Form
 from glmmkit.bayes.statements import Logical, Stochastic
 from glmmkit.errors import InputError
-from glmmkit.model.design import Design, RiskSets
-from glmmkit.model.expression import Constant, Expression, Name
+from glmmkit.model.design import Columns, Design, RiskSets
+from glmmkit.model.expression import Call, Constant, Expression, Name
 from glmmkit.numerics.jit import inline
 
 # What a step of the sweep does. A positive number is that many tied events, which have just joined.
@@ -22,16 +22,27 @@ _JOIN, _DIE, _LEAVE, _RESTART = 0.0, -1.0, -2.0, -3.0
 
 
 @inline
-def _log_partial(eta: Floats, row: Floats, step: Floats, efron: float) -> float:
-    """One sweep from the last event time to the first. Risks are in units of exp(`unit`)."""
-    value, total, dead, product, unit = 0.0, 0.0, 0.0, 1.0, 0.0
+def _log_partial(
+    beta: Floats, columns: Floats, rest: Floats, row: Floats, step: Floats, efron: float
+) -> float:
+    """One sweep from the last event time to the first. Risks are in units of exp(`unit`).
+
+    η is columns · beta + rest. Taking beta itself lets the engine prove each conditional concave.
+    """
+    value, total, dead, gone, product, unit = 0.0, 0.0, 0.0, 0.0, 1.0, 0.0
     for s in range(len(step)):
-        own = eta[int(row[s])]
+        i = int(row[s])
+        own = rest[i]
+        for k in range(len(beta) if step[s] <= 0.0 else 0):
+            own += columns[i, k] * beta[k]
         if step[s] == _RESTART:
-            total, unit = 0.0, own
+            total, gone, unit = 0.0, 0.0, own
         elif step[s] == _LEAVE:
-            total -= math.exp(own - unit)
+            risk = math.exp(own - unit)
+            total, gone = total - risk, max(gone, risk)
         elif step[s] > 0.0:
+            if total < 1e-14 * gone:  # only rounding is left
+                return -math.inf
             for j in range(int(step[s])):
                 product *= max(total - efron * dead * j / step[s], 0.0)
                 if not 1e-200 < product < 1e200:
@@ -40,7 +51,7 @@ def _log_partial(eta: Floats, row: Floats, step: Floats, efron: float) -> float:
         else:
             if own > unit + 20.0:
                 decay = math.exp(unit - own)
-                total, dead, unit = total * decay, dead * decay, own
+                total, dead, gone, unit = total * decay, dead * decay, gone * decay, own
             risk = math.exp(own - unit)
             total += risk
             if step[s] == _DIE:
@@ -49,7 +60,9 @@ def _log_partial(eta: Floats, row: Floats, step: Floats, efron: float) -> float:
 
 
 PARTIAL_LIKELIHOOD = Distribution(
-    "Cox's partial likelihood", "eta[] row[] step[] efron", (Term(_log_partial, eta=Form.CONCAVE),)
+    "Cox's partial likelihood",
+    "beta[] columns[,] rest[] row[] step[] efron",
+    (Term(_log_partial, beta=Form.CONCAVE, rest=Form.CONCAVE),),
 )
 
 
@@ -88,10 +101,24 @@ class CoxTranslation(Translation):
         laws, functions = {"partial": PARTIAL_LIKELIHOOD}, {"covariance": COVARIANCE}
         return build_graph(self.statements, self.data, distributions=laws, functions=functions)
 
+    def _coefficients(
+        self, kind: str, columns: Columns, first: int, centre: float, scale: float
+    ) -> list[Expression]:
+        """Keep the two sides of the product for the likelihood, and out of the rows' sums."""
+        match super()._coefficients(kind, columns, first, centre, scale):
+            case [Call(arguments=(Name(name=matrix), beta))]:
+                self._fixed = beta, Name(matrix)
+            case _:
+                self._fixed = (
+                    self._given(np.zeros(1)),
+                    self._given(np.zeros((len(self.design.y), 1))),
+                )
+        return []
+
     def _response(self, eta: Expression, zero: Expression) -> None:
-        sets, name = self.design.survival, "log relative hazard"
+        sets, name = self.design.survival, "offset and frailty"
         assert sets
         self.statements.append(Logical(_at(name, _ROW), eta, _over(_ROW, len(self.design.y))))
         row, step = (self._given(values) for values in sweep_of(sets))
-        arguments = Name(name), row, step, Constant(float(sets.efron))
+        arguments = *self._fixed, Name(name), row, step, Constant(float(sets.efron))
         self.statements.append(Stochastic(self._given(0.0), "partial", arguments))

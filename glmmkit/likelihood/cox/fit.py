@@ -15,9 +15,9 @@ from glmmkit.likelihood.ascent import TOLERANCE, Search
 from glmmkit.likelihood.climber import Climber
 from glmmkit.likelihood.cone import settle
 from glmmkit.likelihood.cox.partial import NO_BLOCKS, Frailty, Partial, Penalised, polished
-from glmmkit.likelihood.curvature import Curvature, face_at, observed_curvature
+from glmmkit.likelihood.curvature import Curvature, Face, face_at, observed_curvature
 from glmmkit.likelihood.options import Iteration
-from glmmkit.likelihood.spanning import inverse_root, predicted
+from glmmkit.likelihood.spanning import predicted
 from glmmkit.model.design import Design
 from glmmkit.model.estimates import Deferred, Effects, Estimates, Status
 
@@ -46,7 +46,9 @@ def _unbounded(design: Design, objective: Partial, search: Search) -> Floats:
     There the information vanishes, and yet Newton's step does not shrink.
     """
     risks, none = objective.risks, np.empty((0, len(search.point)))
-    if np.linalg.eigvalsh(search.information).min(initial=math.inf) > _VANISHED * risks.events:
+    # With late entry, rounding can halt the search before the information has quite gone.
+    vanished = 0.02 if objective.noise > 1e-4 else _VANISHED
+    if np.linalg.eigvalsh(search.information).min(initial=math.inf) > vanished * risks.events:
         return none
     risks.set(np.zeros(len(objective.y)))
     at_start = risks.information(objective.x)
@@ -56,10 +58,10 @@ def _unbounded(design: Design, objective: Partial, search: Search) -> Floats:
             f"the risk sets say nothing of {', '.join(np.array(design.fixed.names)[flat])}: it is "
             "the same for all who are at risk together, as within a stratum; remove it"
         )
-    if np.ptp(search.step @ objective.x) < 0.01:
+    if np.ptp(search.step @ objective.x) < 0.5:  # on -exp(-η) it is 1
         return none
     values, vectors = linalg.eigh(search.information, at_start)
-    return np.linalg.qr(vectors[:, values < _VANISHED])[0].T
+    return np.linalg.qr(vectors[:, values < vanished])[0].T
 
 
 def _with_frailties(
@@ -121,7 +123,8 @@ def fit_cox(design: Design, iteration: Iteration) -> Estimates:
     else:
         if summit.converged and not len(unbounded):
             gamma, path[-1, 0] = polished(objective, summit)
-        axes = inverse_root(bounded @ summit.search.information @ bounded.T) @ bounded
+        face = Face(bounded, np.zeros(len(bounded)))
+        axes = observed_curvature(None, gamma, summit.search.information, face).axes
         nothing = Curvature(np.empty((0, 0)), np.empty((0, 0)), None)
         status = Status.CONVERGED if summit.converged or len(unbounded) else Status.NOT_CONVERGED
         found = _Maximum(gamma, axes, lambda: nothing, tuple, path, status)

@@ -30,6 +30,7 @@ from glmmkit.model.design import Design, Residual
 from glmmkit.model.estimates import Effects
 from glmmkit.numerics.elementary import LOG_2PI
 
+_TOO_MANY_TIES = 5  # equal responses in all of a group's rows, for that to be chance
 _LARGEST_GROUP = 100  # rows, for a group to serve as the subject of uncorrelated residuals
 
 
@@ -40,6 +41,21 @@ def _subjects(residual: Residual, layout: Layout) -> Ints:
         if np.bincount(largest).max() <= _LARGEST_GROUP or layout.first[1] > 1000:
             return largest
     return residual.subject
+
+
+def _check_varies(residual: Residual, y: Floats, residuals: Floats) -> None:
+    """A variance that can shrink to nothing gives a likelihood with no maximum."""
+    group, counts = residual.variance, np.bincount(residual.variance)
+    example = np.empty(len(counts))
+    example[group] = y
+    constant = (np.bincount(group, y != example[group]) == 0) & (counts >= _TOO_MANY_TIES)
+    exact = np.bincount(group, residuals**2) <= 1e-20 * (residuals @ residuals)
+    if (constant | exact).any():
+        term = residual.parameters[int(np.argmax(constant | exact))].term
+        raise InputError(
+            f"the response has no variation to estimate in {term}; leave those rows out "
+            "(the change from baseline, say, is zero at baseline)"
+        )
 
 
 class Structured:
@@ -75,6 +91,7 @@ class Structured:
         self._columns = np.column_stack([basis.T, y - self._shift @ basis])
         if self._columns[:, -1] @ self._columns[:, -1] <= 1e-28 * (y @ y):
             raise InputError("the fixed effects fit the response exactly, so no variance is left")
+        _check_varies(self.residual, y, self._columns[:, -1])
         self._tables = [condensed(table_of(b, self._columns, self.spanning)) for b in self.batches]
         self._constant = (len(y) - reml * len(basis)) * LOG_2PI
         self._constant += 2 * reml * weighting_of(design).log_units
@@ -262,11 +279,8 @@ class Structured:
                 z, levels = grouping.effects.basis.T[rows], grouping.codes[rows]
                 np.add.at(pull, levels, z * residuals[:, :, None])
                 same = levels[:, :, None] == levels[:, None]
-                np.add.at(
-                    learnt,
-                    (slice(None), levels),
-                    z[..., None] * ((blocks * same) @ z)[..., None, :],
-                )
+                for total, block in zip(learnt, blocks, strict=True):
+                    np.add.at(total, levels, z[..., None] * ((block * same) @ z)[..., None, :])
             if effects.start in spanning.span:
                 learnt[:] = [
                     spanning.by_level(self._learnt_under(k), effects) for k in self._spreads()
