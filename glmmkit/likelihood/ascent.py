@@ -1,8 +1,7 @@
 """Scoring with a line search: the one optimiser behind every `fisher` fit.
 
-The caller evaluates its objective at `search.trial`, writes the score and an information matrix
-into the search, and calls `advance` until that no longer answers `TRY`. Convergence is judged by
-the log-likelihood that a step is predicted to gain, which no choice of units can change.
+An objective gives its value, its exact score and an information matrix. Convergence is judged by the
+log-likelihood that a step is predicted to gain, which no choice of units can change.
 """
 
 import math
@@ -14,7 +13,7 @@ from numpy.typing import NDArray
 
 from glmmkit import progress
 from glmmkit.arrays import Floats, Ints
-from glmmkit.likelihood.cone import Cone, best_step, cone_of
+from glmmkit.likelihood.cone import Cone, cone_of, confine, newton_step
 from glmmkit.likelihood.options import TOLERANCE
 from glmmkit.numerics import dense
 from glmmkit.numerics.jit import kernel, subroutine
@@ -27,6 +26,7 @@ class Outcome(IntEnum):
     CONVERGED = 1
     STALLED = 2  # no step, however short, went uphill
     EXHAUSTED = 3
+    OUTSIDE = 4  # the step must be confined to the cone before it is tried
 
 
 _STATE = np.dtype(
@@ -43,7 +43,7 @@ _STATE = np.dtype(
 
 class Search(NamedTuple):
     trial: Floats
-    score: Floats  # at `trial`, written by the caller
+    score: Floats  # at `trial`, written by the objective
     information: Floats  # likewise
     point: Floats  # the best so far
     point_score: Floats
@@ -112,7 +112,9 @@ def climb(objective: Objective, search: Search) -> Outcome:
         value = objective.evaluate(search.trial, search.score)
         if not math.isnan(value):
             objective.inform(search.information)
-        outcome = advance(search, value, objective.noise)
+        outcome = _judge(search, value, objective.noise)
+        if outcome == Outcome.OUTSIDE:
+            outcome = _launch(search, _confine(search))
         evaluations += 1
         progress.report("Fisher scoring", evaluations)
     if outcome == Outcome.STALLED and search.state["evaluated"][0]:
@@ -170,19 +172,51 @@ def _apply_secants(search: Search, iterations: int) -> None:
 
 
 @kernel(allocates=False)
-def predict_gain(search: Search, secants: int) -> float:
-    """Set `step` from `trial` and its score and information, and return what it should gain."""
+def _propose(search: Search, secants: int) -> float:
     for i in range(len(search.point)):
         dense.copy(search.information[i], search.curvature[i])
     _factorise(search)
-    _apply_secants(search, secants)
-    _factorise(search)
-    return best_step(search.cone, search.lower, search.trial, search.score, search.step)
+    if secants:
+        _apply_secants(search, secants)
+        _factorise(search)
+    return newton_step(search.cone, search.lower, search.trial, search.score, search.step)
+
+
+def _confine(search: Search) -> float:
+    """Apart from `_propose`, so that a fit that never meets a boundary need not compile it."""
+    return confine(search.cone, search.lower, search.trial, search.score, search.step)
+
+
+def predict_gain(search: Search, secants: int = 0) -> float:
+    """Set `step` from `trial` and its score and information, and return what it should gain."""
+    gain = _propose(search, secants)
+    return _confine(search) if gain < 0 else gain
 
 
 @kernel(allocates=False)
-def advance(search: Search, value: float, noise: float) -> int:
-    """Take the objective's `value` at `trial`, good to within `noise`, and set the next trial."""
+def _launch(search: Search, gain: float) -> int:
+    """End the search, or set the first trial along a new step that should gain this much."""
+    state, point, step = search.state[0], search.point, search.step
+    state.gain = gain
+    if gain < search.tolerance:
+        return Outcome.CONVERGED.value
+    if state.iterations == len(search.path) - 1:
+        return Outcome.EXHAUSTED.value
+    if len(search.past_sizes):
+        size = _quadratic(search.information, step, search.trial)
+        search.past_sizes[state.iterations % len(search.past_sizes)] = size
+    # Free parameters are on the scale of a link, where a quadratic holds for a few units only.
+    state.length = 1.0
+    for i in range(search.cone.free):
+        state.length = min(state.length, (3.0 + abs(point[i])) / abs(step[i]))
+    for i in range(len(point)):
+        search.trial[i] = point[i] + state.length * step[i]
+    return Outcome.TRY.value
+
+
+@kernel(allocates=False)
+def _judge(search: Search, value: float, noise: float) -> int:
+    """Take the objective's `value` at `trial`, good to within `noise`: accept it, or go back."""
     state, point, step = search.state[0], search.point, search.step
     remembered = len(search.past_sizes)
     usable = math.isfinite(value + dense.dot(search.score, search.score))
@@ -193,33 +227,22 @@ def advance(search: Search, value: float, noise: float) -> int:
         # Go to the top of the parabola through both values and the slope, within limits.
         top = 0.5 * promised / (promised + state.value - value) if usable else 0.5
         state.length *= min(max(top, 0.1), 0.5)
-        if state.length < 1e-12 or promised < 1e-3 * noise:
+        if not (state.length > 1e-12 and promised > 1e-3 * noise):
             return Outcome.STALLED.value
-    else:
-        if state.evaluated and remembered:
-            age = state.iterations % remembered
-            for i in range(len(point)):
-                search.past_steps[age, i] = search.trial[i] - point[i]
-                search.past_falls[age, i] = search.point_score[i] - search.score[i]
-            search.past_sizes[age] *= state.length**2
-        state.iterations += state.evaluated
-        state.evaluated, state.value = True, value
-        dense.copy(search.trial, point)
-        dense.copy(search.score, search.point_score)
-        search.path[state.iterations, 0] = value
-        dense.copy(point, search.path[state.iterations][1:])
-        state.gain = predict_gain(search, state.iterations if remembered else 0)
-        if state.gain < search.tolerance:
-            return Outcome.CONVERGED.value
-        if state.iterations == len(search.path) - 1:
-            return Outcome.EXHAUSTED.value
-        if remembered:
-            size = _quadratic(search.information, step, search.trial)
-            search.past_sizes[state.iterations % remembered] = size
-        # Free parameters are on the scale of a link, where a quadratic holds for a few units only.
-        state.length = 1.0
-        for i in range(search.cone.free):
-            state.length = min(state.length, (3.0 + abs(point[i])) / abs(step[i]))
-    for i in range(len(point)):
-        search.trial[i] = point[i] + state.length * step[i]
-    return Outcome.TRY.value
+        for i in range(len(point)):
+            search.trial[i] = point[i] + state.length * step[i]
+        return Outcome.TRY.value
+    if state.evaluated and remembered:
+        age = state.iterations % remembered
+        for i in range(len(point)):
+            search.past_steps[age, i] = search.trial[i] - point[i]
+            search.past_falls[age, i] = search.point_score[i] - search.score[i]
+        search.past_sizes[age] *= state.length**2
+    state.iterations += state.evaluated
+    state.evaluated, state.value = True, value
+    dense.copy(search.trial, point)
+    dense.copy(search.score, search.point_score)
+    search.path[state.iterations, 0] = value
+    dense.copy(point, search.path[state.iterations][1:])
+    gain = _propose(search, state.iterations if remembered else 0)
+    return Outcome.OUTSIDE.value if gain < 0 else _launch(search, gain)

@@ -13,7 +13,7 @@ import numpy as np
 from glmmkit.arrays import Floats, Ints
 from glmmkit.latent.layout import pair
 from glmmkit.numerics import dense
-from glmmkit.numerics.jit import inline, kernel, subroutine
+from glmmkit.numerics.jit import kernel, subroutine
 
 # A variance this many standard errors from zero is zero: the likelihood cannot tell them apart.
 _NEGLIGIBLE = 1e-4
@@ -62,20 +62,20 @@ def _compose(cone: Cone, x: Floats, size: int, off_diagonal: float) -> None:
             x[pair(a, b)] = entry * (1.0 if a == b else off_diagonal)
 
 
-@inline
-def _project(cone: Cone, x: Floats, off_diagonal: float) -> bool:
-    """Set the negative eigenvalues of each block of x to zero, and say whether there were any.
-
-    Off the diagonal, x holds the entries times `off_diagonal`.
-    """
-    start, changed = 0, False
+@subroutine
+def _is_inside(cone: Cone, point: Floats, step: Floats) -> bool:
+    """Whether every block of point + step is positive definite, by elimination."""
+    start, matrix = cone.free, cone.small[0]
     for size in cone.blocks:
-        _decompose(cone, x[start:], size, off_diagonal)
         for a in range(size):
-            changed |= cone.small[0, a, a] < 0.0
-        _compose(cone, x[start:], size, off_diagonal)
-        start += size * (size + 1) // 2
-    return changed
+            for b in range(a + 1):
+                matrix[a, b] = point[start] + step[start]
+                start += 1
+                for c in range(b):
+                    matrix[a, b] -= matrix[a, c] * matrix[b, c] / matrix[c, c]
+            if not matrix[a, a] > 0.0:
+                return False
+    return True
 
 
 @subroutine
@@ -144,7 +144,11 @@ def _nearest(cone: Cone, lower: Floats, point: Floats, step: Floats) -> None:
             dense.add_multiple(target[i] - ahead[i], root[i], residual)
         for i in range(count):
             latest[i] = ahead[i] + dense.dot(root[i], residual) / steepest
-        _project(cone, latest, math.sqrt(2.0))
+        start = 0
+        for size in cone.blocks:
+            _decompose(cone, latest[start:], size, math.sqrt(2.0))
+            _compose(cone, latest[start:], size, math.sqrt(2.0))
+            start += size * (size + 1) // 2
         moved = length = progress = 0.0
         for i in range(count):
             moved += (latest[i] - ahead[i]) ** 2
@@ -163,31 +167,32 @@ def _nearest(cone: Cone, lower: Floats, point: Floats, step: Floats) -> None:
 
 
 @subroutine
-def best_step(cone: Cone, lower: Floats, point: Floats, score: Floats, step: Floats) -> float:
-    """Maximise g'd - d'LL'd/2 over the steps d that stay in the cone, and return that gain."""
-    size, free = len(point), cone.free
+def newton_step(cone: Cone, lower: Floats, point: Floats, score: Floats, step: Floats) -> float:
+    """Maximise g'd - d'LL'd/2 and return that gain, or -1 if the step needs to be confined."""
     dense.copy(score, step)
-    dense.solve(lower, size, step, 1, False)
+    dense.solve(lower, len(step), step, 1, False)
     gain = 0.5 * dense.dot(step, step)
+    dense.solve(lower, len(step), step, 1, True)
+    return gain if not gain >= 0.0 or _is_inside(cone, point, step) else -1.0
+
+
+@kernel(allocates=False)
+def confine(cone: Cone, lower: Floats, point: Floats, score: Floats, step: Floats) -> float:
+    """Turn Newton's step into the best one that stays in the cone, and return its gain."""
+    size, free = len(point), cone.free
     # The last block of L is the root of the curvature with the free parameters profiled out.
-    reached, wanted = cone.vectors[0], step[free:]
-    for i in range(size - 1, free - 1, -1):
-        for j in range(i + 1, size):
-            step[i] -= lower[j, i] * step[j]
-        step[i] /= lower[i, i]
-        reached[i - free] = point[i] + step[i]
-    if _project(cone, reached, 1.0):
-        _nearest(cone, lower, point[free:], wanted)
-        gain = 0.0
-        for j in range(size):
-            along = 0.0
-            for i in range(max(j, free), size):
-                along += lower[i, j] * step[i]
-            gain += 0.5 * (step[j] - along) ** 2 if j < free else 0.0
-            gain -= 0.5 * along * along
-        gain += dense.dot(score[free:], wanted)
-    for i in range(free, size):
-        dense.add_multiple(-step[i], lower[i][:free], step)
+    _nearest(cone, lower, point[free:], step[free:])
+    dense.copy(score[:free], step)
+    dense.solve(lower, free, step, 1, False)
+    gain = dense.dot(score[free:], step[free:])
+    for j in range(size):
+        along = 0.0
+        for i in range(max(j, free), size):
+            along += lower[i, j] * step[i]
+        gain -= 0.5 * along * along
+        if j < free:
+            step[j] -= along
+            gain += 0.5 * step[j] ** 2
     dense.solve(lower, free, step, 1, True)
     return gain
 

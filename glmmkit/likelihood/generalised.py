@@ -56,10 +56,7 @@ def fit_generalised(design: Design, quadrature: int | None, iteration: Iteration
     if value == -math.inf:
         raise InputError(OVERFLOW)
     if effects_separate(laplace.latent):
-        unknown = Curvature(np.full((1, len(search.trial)), np.nan), search.information[:0], None)
-        ending = Ending(search.trial, False, unknown, None)
-        estimates = generalised_estimates(laplace, ending, climber.path, True)
-        estimates.status, notes = Status.SEPARATED, [_INFINITE_VARIANCE]
+        estimates, notes = infinite_variance(laplace, search.trial, climber.path), []
     else:
         ending, converged = _confirm(laplace, objective, climber, Summit(search, converged, value))
         certain = design.family.discrete and value > -STUCK_GAIN  # no likelihood is higher than 1
@@ -99,6 +96,14 @@ def examine(laplace: Laplace, objective: Objective, search: Search) -> Ending:
     differenced = objective if laplace.design.groupings else None
     curvature = observed_curvature(differenced, point, search.information, face)
     return Ending(point, on_boundary, curvature, runaway)
+
+
+def infinite_variance(laplace: Laplace, theta: Floats, path: Floats) -> Estimates:
+    """The record of a fit that was stopped on its way there."""
+    unknown = Curvature(np.full((1, len(theta)), np.nan), np.empty((0, len(theta))), None)
+    estimates = generalised_estimates(laplace, Ending(theta, False, unknown, None), path, True)
+    estimates.status, estimates.notes = Status.SEPARATED, [_INFINITE_VARIANCE]
+    return estimates
 
 
 def generalised_estimates(

@@ -86,15 +86,22 @@ def _highest(climber: Climber, laplace: Laplace, objective: Objective, summit: S
     """This summit or, if it is in doubt, the best of those reached from other starts."""
     if summit.value == -math.inf or not climber.iteration.accelerate:
         return summit
-    design, layout, search = laplace.design, laplace.latent.layout, summit.search
-    boundary = settle(search.cone, search.trial.copy(), search.information)
-    usual = starting_point(laplace)
-    before = usual[: len(usual) - len(layout.entries)]
-    starts = [np.append(before, psi) for psi in other_covariances(design, layout, boundary, 9.0)]
+    search = summit.search
+    starts = other_starts(laplace, settle(search.cone, search.trial.copy(), search.information))
+    return climber.best_of(objective, summit, starts) if starts else summit
+
+
+def other_starts(laplace: Laplace, on_boundary: bool) -> list[Floats]:
+    """Where else to start from, if the summit at which `laplace` now stands is in doubt."""
+    design, layout = laplace.design, laplace.latent.layout
+    starts = other_covariances(design, layout, on_boundary, 9.0 * link_unit(design) ** 2)
+    if starts:
+        before = starting_point(laplace)[: -len(layout.entries)]
+        starts = [np.append(before, entries) for entries in starts]
     if design.zi is not None and (starts or find_runaway(laplace.latent)):
         # Excess zeros, overdispersion and random effects can each explain the same zeros.
         starts += [starting_point(laplace, inflation) for inflation in (-4.0, 1.0)]
-    return climber.best_of(objective, summit, starts) if starts else summit
+    return starts
 
 
 def _movement(search: Search, score: Floats, other: Floats) -> float:
@@ -103,7 +110,7 @@ def _movement(search: Search, score: Floats, other: Floats) -> float:
     probe.information[:] = search.curvature
     steps = []
     for probe.score[:] in (score, other):
-        predict_gain(probe, 0)
+        predict_gain(probe)
         steps.append(probe.step.copy())
     change = steps[1] - steps[0]
     return math.sqrt(abs(change @ search.curvature @ change))

@@ -39,7 +39,10 @@ def reported(design: Design, layout: Layout, theta: Floats, log_phi: bool) -> tu
     # Ψ itself, then its derivative in each entry.
     stack = np.array([unpack(layout, e) for e in (theta[before:], *np.eye(len(layout.entries)))])
     for _, effects, back in groupings_of(design, layout):
-        own = back @ stack[:, effects][:, :, effects] @ back.T
+        on_basis = stack[:, effects][:, :, effects]
+        own = back @ on_basis @ back.T
+        # A covariate far from zero brings its correlation with the intercept near 1 on its own.
+        singular = len(effects) > 1 and np.linalg.cond(on_basis[0]) > 1e13
         sd = np.sqrt(np.maximum(own[0].diagonal(), 0.0))
         inverse = 1.0 / np.where(sd > 0, sd, np.nan)
         by_log_sd = 0.5 * own[1:].diagonal(axis1=1, axis2=2).T * inverse[:, None] ** 2
@@ -50,7 +53,7 @@ def reported(design: Design, layout: Layout, theta: Floats, log_phi: bool) -> tu
             if a in effects and a != b:
                 a, b = a - effects.start, b - effects.start
                 scaled = own[:, a, b] * inverse[a] * inverse[b]
-                perfect = abs(scaled[0]) > 1 - 1e-10
+                perfect = singular and abs(scaled[0]) > 1 - 1e-10
                 values[count] = np.sign(scaled[0]) if perfect else scaled[0]
                 slope = scaled[1:] - scaled[0] * (by_log_sd[a] + by_log_sd[b])
                 jacobian[count, before:] = np.nan if perfect else slope

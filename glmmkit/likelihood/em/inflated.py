@@ -61,7 +61,7 @@ def fit_inflated_em(design: Design, iteration: Iteration) -> Estimates:
         weighted = replace(counts, frequency=design.frequency * (1.0 - chance))
         onward[~in_zi] = _regress(weighted, onward[~in_zi])
         onward[in_zi] = _regress(replace(excess, y=chance), onward[in_zi])
-        return Step(record, predict_gain(search, 0), whole.noise, onward)
+        return Step(record, predict_gain(search), whole.noise, onward)
 
     path, converged = iterate(update, search.trial.copy(), iteration)
     ending = examine(whole, whole, search)

@@ -44,7 +44,7 @@ class _Sums(NamedTuple):
     """Over the draws. η_a is the change in η along entry a of Λ."""
 
     table: Floats  # of `Slope`
-    pull: Floats  # Z' l_η
+    pull: Floats  # Z'l_η, less Λ'⁻¹(I - C)∇h, which has mean zero and most of its noise
     crossed: Floats  # (channels, entries, rows): l_ηc η_a
     shifts: Floats  # (entries, size of u): T_a
     hessian: Floats  # among the entries of Λ
@@ -88,6 +88,8 @@ def _add_entries(
     dense.copy(slope, other)
     _take_known_part(latent, carry, other, known)
     products.times_root(layout, carry.root_inverse, other, known, True)
+    dense.add_multiple(1.0, pull, sums.pull)
+    dense.add_multiple(-1.0, known, sums.pull)
     for k in range(len(layout.entries)):
         a, b = layout.entries[k, 0], layout.entries[k, 1]
         of_a, of_b = slice(first[a], first[a + 1]), slice(first[b], first[b + 1])
@@ -99,7 +101,8 @@ def _add_entries(
         _take_known_part(latent, carry, shift, other)
         for j in range(len(layout.entries)):
             c, d = layout.entries[j, 0], layout.entries[j, 1]
-            sums.hessian[j, k] -= dense.dot(known[first[c] : first[c + 1]], shift[first[d] :])
+            of_c, moved = slice(first[c], first[c + 1]), shift[first[d] :]
+            sums.hessian[j, k] += 2.0 * dense.dot(pull[of_c], moved) - dense.dot(known[of_c], moved)
         dense.add_multiple(1.0, carry.moves[before + k], shift)
         dense.add_multiple(1.0, shift, sums.shifts[k])
         score[before + k] = dense.dot(pull[of_a], u[of_b]) + dense.dot(slope, shift)
@@ -116,10 +119,7 @@ def _add_entries(
         for i in range(len(change)):
             weighted[i] = rows.frequency[i] * table[ETA_ETA, i] * change[i]
         for j in range(k + 1):
-            c, d = layout.entries[j, 0], layout.entries[j, 1]
             term = dense.dot(weighted, spare.changes[j]) - dense.dot(shift, spare.shifts[j])
-            term += dense.dot(pull[of_a], spare.shifts[j][of_b])
-            term += dense.dot(pull[first[c] : first[c + 1]], shift[first[d] :])
             sums.hessian[k, j] += term if j == k else 2.0 * term  # made symmetric later
 
 
@@ -137,7 +137,6 @@ def _accumulate(
         for k in range(ETA_ETA, len(table)):
             dense.add_multiple(1.0, table[k], sums.table[k])
         products.sum_by_level(layout, table[ETA], rows.frequency, pull)
-        dense.add_multiple(1.0, pull, sums.pull)
         products.times_root(layout, mode.root, pull, slope, True)
         dense.add_multiple(-1.0, u, slope)  # now ∇h
         for channel in range(3):
@@ -201,18 +200,16 @@ def expect(laplace: Laplace, batches: Iterable[Floats], standardised: bool) -> E
     scores, (_, _, phi, before) = np.concatenate(parts), predictors.bounds
     scores[:, phi:before] += mode.constant[1]
     scores[:, before:] -= traces
-    hessian = _hessian(
-        latent, carry.moves[:before], _Sums(*(total / len(scores) for total in sums))
-    )
+    hessian = _hessian(latent, carry.moves, _Sums(*(total / len(scores) for total in sums)))
     hessian[phi:before, phi:before] += mode.constant[2]
     return Expectation(scores, -0.5 * (hessian + hessian.T))
 
 
-def _hessian(latent: Latent, moves: Floats, means: _Sums) -> Floats:
+def _hessian(latent: Latent, all_moves: Floats, means: _Sums) -> Floats:
     """The mean Hessian of the complete-data log-likelihood, to be made symmetric."""
     layout, rows, (x, bounds, *_), mode = latent
     before, first = bounds[3], layout.first
-    hessian = np.zeros((before + len(layout.entries),) * 2)
+    hessian, moves = np.zeros((len(all_moves),) * 2), all_moves[:before]
     # How each parameter before Λ changes each channel that the model has.
     reach = {c: np.zeros_like(x) for c in range(3) if c == 0 or bounds[c + 1] > bounds[c]}
     for channel, changes in reach.items():
@@ -226,8 +223,9 @@ def _hessian(latent: Latent, moves: Floats, means: _Sums) -> Floats:
             fixed += (changes * (rows.frequency * means.table[SECOND[channel][other]])) @ others.T
     fixed -= moves @ moves.T
     mixed -= means.shifts @ moves.T
-    for k, (a, b) in enumerate(layout.entries.tolist()):
-        mixed[k] += moves[:, first[b] : first[b + 1]] @ means.pull[first[a] : first[a + 1]]
     mixed *= 2.0
     hessian[before:, before:] = means.hessian
+    for k, (a, b) in enumerate(layout.entries.tolist()):
+        pull = means.pull[first[a] : first[a + 1]]
+        hessian[before + k] += 2.0 * all_moves[:, first[b] : first[b + 1]] @ pull
     return hessian

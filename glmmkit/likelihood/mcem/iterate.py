@@ -18,23 +18,35 @@ from glmmkit.errors import InputError
 from glmmkit.latent.mode import link_unit
 from glmmkit.likelihood import reporting
 from glmmkit.likelihood.curvature import Curvature, invert_curvature
-from glmmkit.likelihood.generalised import OVERFLOW, Ending, generalised_estimates
-from glmmkit.likelihood.integration import starting_point
+from glmmkit.likelihood.generalised import (
+    OVERFLOW,
+    Ending,
+    generalised_estimates,
+    infinite_variance,
+)
+from glmmkit.likelihood.integration import other_starts, starting_point
 from glmmkit.likelihood.laplace import Laplace
 from glmmkit.likelihood.mcem.chain import Chain, batch_size, variance_of_mean
 from glmmkit.likelihood.mcem.chart import Chart
 from glmmkit.likelihood.mcem.expectation import expect
 from glmmkit.likelihood.mcem.rejection import Rejection
 from glmmkit.likelihood.options import Iteration
-from glmmkit.likelihood.separation import Runaway, bounded_directions, find_runaway
+from glmmkit.likelihood.separation import (
+    Runaway,
+    bounded_directions,
+    effects_separate,
+    find_runaway,
+)
 from glmmkit.model.design import Design
-from glmmkit.model.estimates import Estimates
+from glmmkit.model.estimates import Estimates, Status
 
 MAX_ITERATIONS = 300
-MAX_DRAWS = 200_000
+MAX_DRAWS = 100_000
 _FIRST_DRAWS = 30
 _ASCENT_QUANTILE = 1.645  # the gain's lower 95% limit must be above zero
 _MOST_EXTRAPOLATION = 20.0
+_NEAR = 0.1  # standard errors from the optimum, within which the likelihood is a quadratic
+_NO_NOISE = 1e-3  # a last step so short is accepted even when the draws have next to no noise
 _ZERO = 0.02  # standard errors, within which a root of a variance is taken to be zero
 
 
@@ -51,10 +63,12 @@ class _Step(NamedTuple):
 
 
 class _MonteCarloEM:
-    def __init__(self, design: Design, accelerate: bool, seed: int | None) -> None:
+    def __init__(
+        self, design: Design, accelerate: bool, seed: int | np.random.Generator | None
+    ) -> None:
         self.laplace, self.accelerate = Laplace(design), accelerate
         latent, rng = self.laplace.latent, np.random.default_rng(seed)
-        self.chart = Chart(latent)
+        self.chart, self.rng = Chart(latent), rng
         provable = len(latent.layout.z) == 1 and design.family.log_concave and design.zi is None
         self.sampler = Rejection(latent, rng) if provable else Chain(latent, rng)
 
@@ -115,50 +129,86 @@ def _relative_error(step: _Step) -> float:
     return math.sqrt(np.linalg.eigvalsh(inverse.T @ step.error @ inverse).max(initial=0.0))
 
 
+def _overshot(last: _Step, step: _Step, surplus: float) -> bool:
+    """Whether the last step gained clearly less than it should. One off a saddle need not gain."""
+    if last.curvature.uphill is not None and last.distance < _NEAR:
+        return surplus < -0.1
+    return surplus < -1e-4 - 3 * (step.noise + last.noise) * last.distance
+
+
 def fit_mcem(design: Design, iteration: Iteration, precision: float, seed: int | None) -> Estimates:
     run = _MonteCarloEM(design, iteration.accelerate, seed)
-    chart, unit = run.chart, link_unit(design)
-    omega, count = chart.omega(starting_point(run.laplace)), _FIRST_DRAWS
+    best = _climb(run, starting_point(run.laplace), iteration, precision)
+    if best is None:
+        raise InputError(OVERFLOW)
+    if iteration.accelerate and best.status in (Status.CONVERGED, Status.BOUNDARY):
+        for start in other_starts(run.laplace, best.status == Status.BOUNDARY):
+            run = _MonteCarloEM(design, True, run.rng)
+            rival = _climb(run, start, iteration, precision)
+            if rival is not None and rival.status != Status.NOT_CONVERGED:
+                doubt = 3 * math.hypot(best.loglik_error, rival.loglik_error) + 1e-4
+                best = rival if rival.loglik > best.loglik + doubt else best
+    if design.family.name == "gaussian":
+        best.notes.append("Monte Carlo EM maximises the full likelihood (ML), not REML.")
+    return best
+
+
+def _climb(
+    run: _MonteCarloEM, start: Floats, iteration: Iteration, precision: float
+) -> Estimates | None:
+    """One run to its end; None if the likelihood overflows at its start."""
+    design, chart = run.laplace.design, run.chart
+    omega, count, unit = chart.omega(start), _FIRST_DRAWS, link_unit(design)
     # Louis's standard errors need draws of their own, and the fewer the rows the more of them.
     enough = int(np.clip(1e6 / len(design.y), 100, 2000)) if design.groupings else count
-    path, converged = [np.append(0.0, chart.theta(omega))], False
+    path, converged, drawn = [np.append(0.0, start)], False, 0
     last: _Step | None = None
     moved = before = np.zeros(len(omega))
     for _ in range(iteration.max_iterations or MAX_ITERATIONS):
-        step, used = run.step_from(omega, count), count
+        step, used, drawn = run.step_from(omega, count), count, drawn + count
         # The scores at its two ends give the last step's gain, by the trapezium rule.
         gain = 0.5 * (before + step.score) @ moved if step else -math.inf
-        if step is None or (last and gain < -1e-3 - 3 * (step.noise + last.noise) * last.distance):
+        if step is None or (last and _overshot(last, step, gain - 0.05 * before @ moved)):
             if last is None:
-                raise InputError(OVERFLOW)
-            moved = 0.5 * moved
-            omega, signs = chart.upright(omega - moved)
-            moved, before = signs * moved, signs * before
+                return None
+            omega, signs = chart.upright(omega - 0.5 * moved)
+            moved, before = 0.5 * signs * moved, signs * before
             continue
         path.append(np.append(path[-1][0] + gain, chart.theta(omega)))
-        error = _relative_error(step)
-        within_noise = step.distance < min(3 * step.noise + 1e-6, 0.1)
-        settled = (
-            within_noise and step.curvature.uphill is None and chart.is_local(step.taken, unit)
-        )
-        converged = settled and error <= precision and count >= enough
-        last, moved = step, chart.trusted(omega, step.taken, unit)
+        if effects_separate(run.laplace.latent):
+            stopped = np.array(path[1:])
+            stopped[:, 0] = math.nan
+            return _described(
+                run, infinite_variance(run.laplace, chart.theta(omega), stopped), used
+            )
+        error, taken = _relative_error(step), step.taken
+        is_local = step.distance < _NEAR and chart.is_local(taken, unit)
+        if is_local and (uphill := step.curvature.uphill) is not None:
+            taken = taken + math.copysign(_NEAR, uphill @ step.score) * uphill  # off the saddle
+        elif is_local and step.distance < 3 * step.noise + _NO_NOISE:
+            converged = error <= precision and count >= enough
+        last, moved = step, chart.trusted(omega, taken, unit)
         omega, signs = chart.upright(omega + moved)
-        if converged:
+        if converged or drawn > 5 * MAX_DRAWS:
             break
         moved, before = signs * moved, signs * step.score
-        if not step.ascends or within_noise:
-            needed = max(enough, 1.2 * count * (error / precision) ** 2)
-            count = int(min(max(needed, count), 8 * count, MAX_DRAWS))
+        if not step.ascends or is_local or len(path) % 10 == 0:
+            needed = max(
+                enough, 1.2 * count * (error / precision) ** 2 if is_local else 1.5 * count
+            )
+            count = int(min(max(needed, count), (8 if is_local else 2) * count, MAX_DRAWS))
     assert last is not None
-    estimates = _record(run, omega, signs, last, np.array(path[1:]), used, converged)
+    return _described(
+        run, _record(run, omega, signs, last, np.array(path[1:]), used, converged), used
+    )
+
+
+def _described(run: _MonteCarloEM, estimates: Estimates, draws: int) -> Estimates:
     estimates.description = (
-        f"Monte Carlo EM; {used:,} draws of the effects by {run.sampler.description}"
-        if design.groupings
+        f"Monte Carlo EM; {draws:,} draws of the effects by {run.sampler.description}"
+        if run.laplace.design.groupings
         else "Monte Carlo EM; with no random effects to draw, only its Newton-Raphson M-step"
     )
-    if design.family.name == "gaussian":
-        estimates.notes.append("Monte Carlo EM maximises the full likelihood (ML), not REML.")
     return estimates
 
 
@@ -186,7 +236,7 @@ def _record(
     to_user = reporting.reported(laplace.design, latent.layout, theta, latent.predictors.log_phi)[1]
     to_user = to_user @ jacobian * signs
     variances = np.diag(to_user @ step.error @ to_user.T) + (to_user @ step.remaining) ** 2
-    # A Newton step leaves an error of second order, which matters only when there is no noise.
-    variances += (0.5 * step.distance**2 + 1e-7) ** 2 * estimates.covariance().diagonal()
+    # The information is itself sampled, so the last step may be some 5% out.
+    variances += (0.05 * step.distance + 1e-7) ** 2 * estimates.covariance().diagonal()
     estimates.columns["mc_error"], estimates.loglik_error = np.sqrt(variances), loglik_error
     return estimates

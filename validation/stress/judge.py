@@ -1,0 +1,118 @@
+"""Fit one problem by every method, and put all the points found on one objective."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+import glmmkit as gk
+from glmmkit.likelihood import reporting
+from glmmkit.likelihood.climber import Climber
+from glmmkit.likelihood.integration import cone_blocks, starting_point
+from glmmkit.likelihood.laplace import Laplace
+from glmmkit.likelihood.linear import Linear
+from glmmkit.likelihood.options import Iteration
+from glmmkit.likelihood.propagation import Propagation
+from glmmkit.likelihood.quadrature import Quadrature
+from validation.stress.problems import make_problem
+
+ALLOWED_SHORTFALL = 1e-3
+_RANDOM_STARTS = 4
+_NODES = {1: 271, 2: 81, 3: 31}  # for each effect, by their number
+
+
+class Verdict(NamedTuple):
+    seed: int
+    method: str
+    status: str  # or "refused", or "crashed"
+    shortfall: float = 0.0  # of the log-likelihood, from the best point found
+    allowed: float = ALLOWED_SHORTFALL
+
+    @property
+    def is_short(self):
+        return self.status in ("converged", "boundary") and self.shortfall > self.allowed
+
+
+def _random_covariances(rng, layout, largest):
+    roots = [rng.normal(size=(q, q)) * 10 ** rng.uniform(-1.5, largest, q) for q in layout.blocks]
+    return np.concatenate([(root @ root.T)[np.tril_indices(len(root))] for root in roots])
+
+
+class _Yardstick:
+    """The objective of the `fisher` fit, with more nodes, and the summits from random starts."""
+
+    def __init__(self, fit, rng):
+        self.design = design = fit.model.design
+        self.is_linear = design.family.name == "gaussian"
+        if self.is_linear:
+            self.objective = rough = Linear(design, fit.estimates.reml)
+            self.layout, self.log_phi, blocks = rough.layout, False, rough.blocks
+            starts = [rough.start(_random_covariances(rng, self.layout, 2)) for _ in range(12)]
+        else:
+            self.objective = rough = Laplace(design)
+            self.layout, self.log_phi = rough.latent.layout, rough.latent.predictors.log_phi
+            before, blocks = starting_point(rough)[: -len(self.layout.entries)], cone_blocks(rough)
+            starts = [
+                np.append(before, _random_covariances(rng, self.layout, 0.3))
+                for _ in range(_RANDOM_STARTS)
+            ]
+            if "quadrature" in fit.estimates.description:
+                effects = len(self.layout.z)
+                self.objective = Quadrature(rough, [_NODES[effects]] * effects, stretch=True)
+            elif "propagation" in fit.estimates.description:
+                own = self._theta(fit.estimates.values(), fit.estimates.coefficients)
+                rough.evaluate(own, np.empty(len(own)))
+                self.objective = Propagation(rough)
+        self.summits = [Climber(blocks, Iteration()).run(rough, s).search.point for s in starts]
+
+    def _theta(self, values, coefficients=()):
+        values = np.array(values, float)
+        values[: len(coefficients)] = coefficients  # finite, even where the table has infinities
+        theta = reporting.theta_of(self.design, self.layout, values, self.log_phi)
+        return theta[len(self.design.fixed.names) :] if self.is_linear else theta
+
+    def at(self, theta):
+        value = self.objective.evaluate(theta, np.empty(len(theta)))
+        return value if math.isfinite(value) else -math.inf
+
+    def of(self, values, coefficients=()):
+        return self.at(self._theta(values, coefficients))
+
+
+def judge(seed, peer=None, mcem=True):
+    """A verdict for each method. `peer` holds a peer's estimates, in the order of the table."""
+    problem = make_problem(seed)
+    try:
+        model = gk.Model(problem.formula, problem.data, **problem.options)
+    except gk.InputError:  # such as a response with no events at all
+        return [Verdict(seed, "fisher", "refused")]
+    others = ["em"] if problem.reml is not None else []
+    others += ["mcem"] * (mcem and not problem.reml)
+    fits = {}
+    for method in ["fisher", *others]:
+        try:
+            fits[method] = gk.fit(model, method=method, reml=problem.reml, seed=seed)
+            fits[method].to_dict()
+        except Exception:
+            return [Verdict(seed, method, "crashed")]
+    if fits["fisher"].status == "separated":  # there is no best point
+        return [Verdict(seed, method, fit.status) for method, fit in fits.items()]
+    with np.errstate(all="ignore"):
+        yardstick = _Yardstick(fits["fisher"], np.random.default_rng(seed))
+        reached = {
+            method: yardstick.of(fit.estimates.values(), fit.estimates.coefficients)
+            for method, fit in fits.items()
+        }
+        rivals = list(map(yardstick.at, yardstick.summits))
+        if peer and len(peer) == len(model.design.parameters):
+            rivals.append(yardstick.of(peer))
+    if yardstick.is_linear:  # a zero σ is a limit, where the likelihood cannot be evaluated
+        reached = {m: fits[m].loglik if v == -math.inf else v for m, v in reached.items()}
+    best, verdicts = max(*reached.values(), *rivals), []
+    for method, fit in fits.items():
+        allowed = ALLOWED_SHORTFALL
+        if method == "mcem":  # four of its own errors in every direction
+            relative = (fit.table.mc_error / fit.table.se).fillna(0).max()
+            allowed += 0.5 * len(fit.table) * (4 * relative) ** 2
+        verdicts.append(Verdict(seed, method, fit.status, best - reached[method], allowed))
+    return verdicts
