@@ -65,7 +65,7 @@ def _unary(x: float) -> float:
 
 
 def _binary(a: float, b: float) -> float:
-    return float(ufunc(a, b)) if a == a and b == b else math.nan
+    return 1.0 * ufunc(a, b) if a == a and b == b else math.nan
 
 
 def _numpy(function: np.ufunc, **forms: Any) -> Function:
@@ -76,7 +76,7 @@ def _numpy(function: np.ufunc, **forms: Any) -> Function:
 
 @inline
 def multiply(a: float, b: float) -> float:
-    return a * b
+    return a * b if a != 0.0 and b != 0.0 else 0.0
 
 
 @inline
@@ -133,7 +133,7 @@ def gammap(shape: float, x: float) -> float:
 
 @inline
 def step(x: float) -> float:
-    return float(x >= 0.0) if x == x else x
+    return 1.0 * (x >= 0.0) if x == x else x
 
 
 @inline
@@ -150,7 +150,7 @@ def nearest_outward(x: float) -> float:
 
 @inline
 def negation(x: float) -> float:
-    return float(x == 0.0) if x == x else x
+    return 1.0 * (x == 0.0) if x == x else x
 
 
 @inline

@@ -24,9 +24,10 @@ def fit_gibbs(
     thin: int = 1,
     seed: int | None = None,
     sampler: str = "auto",
+    translate: type[Translation] = Translation,
 ) -> Estimates:
     """Posterior means and SDs. Without `draws`, the chains run until R-hat and ESS pass."""
-    translation = Translation(design, chosen_priors(design, prior))
+    translation = translate(design, chosen_priors(design, prior))
     run = Run(
         translation.graph(),
         [TABLE] * bool(design.parameters),

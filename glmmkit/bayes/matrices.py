@@ -43,7 +43,7 @@ def invert(matrix: Floats, work: Floats, out: Floats) -> None:
     factorise(matrix, work)
     for column in range(len(matrix)):
         for i in range(len(matrix)):
-            rest = float(i == column)
+            rest = 1.0 * (i == column)
             for k in range(i):
                 rest -= work[i, k] * out[column, k]
             out[column, i] = rest / work[i, i]

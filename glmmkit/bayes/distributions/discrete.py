@@ -69,7 +69,7 @@ def bernoulli_density(x: float, p: float) -> float:
 
 @inline
 def bernoulli_draw(rng: int, p: float) -> float:
-    return float(random.uniform(rng) < p) if 0.0 <= p <= 1.0 else math.nan
+    return 1.0 * (random.uniform(rng) < p) if 0.0 <= p <= 1.0 else math.nan
 
 
 @inline

@@ -64,6 +64,8 @@ class Distribution:
     upper: float | str = math.inf
     discrete: bool = False
     centre: str | None = None  # the parameter near which a chain starts
+    # Of a location and scale family: (x - first parameter) × second ** this is standard.
+    scale_power: float = 0.0
     rank: int = 0
     # Whether the shapes of the value and the parameters fit together.
     fits: Callable[..., bool] = lambda *shapes: True

@@ -12,7 +12,11 @@ from glmmkit.bayes.operations import NOTHING, Form, filled_in
 from glmmkit.model.families import Family
 from glmmkit.numerics.elementary import exp, log1p
 from glmmkit.numerics.jit import _source_hash, inline, pointer
-from glmmkit.numerics.native import FLOATS, Pointer
+from glmmkit.numerics.native import FLOATS, Pointer, stack
+
+Three = tuple[float, float, float]
+_CHUNK = 256
+_ROOM = 3 * _CHUNK
 
 # Filled in for each family.
 slopes: Any = None
@@ -21,19 +25,29 @@ INFLATED = False
 row: Any = None
 
 
-def _row(x: float, eta: float, size: float, dispersion: float, zero: float) -> tuple[float, float]:
-    """The part of a row's log-density that holds η, and its slope.
+def _row(x: float, eta: float, size: float, dispersion: float, zero: float) -> Three:
+    """The part of a row's log-density that holds η, with its slopes in η and in `zero`.
 
-    With `zero` the logit of an excess zero, it is log(1 - π) + log(f + [x = 0] exp(zero)), and the
-    first of these is left to `_not_excess`.
+    With `zero` the logit of the chance π of an excess zero, it is log(1 - π) + log(f + [x = 0] e^zero).
     """
     value, slope, _, _ = slopes(x, size, eta, dispersion)
     if not INFLATED:
-        return value, slope
-    odds = exp(-abs(value - zero))
-    share = (1.0 if value > zero else odds) / (1.0 + odds)
-    mixed = (value if value > zero else zero) + log1p(odds)
-    return mixed if x == 0.0 else value, share * slope if x == 0.0 else slope
+        return value, slope, 0.0
+    not_excess, excess = _log_sum(0.0, zero)
+    mixed, excess_given_zero = _log_sum(value, zero)
+    posterior = excess_given_zero if x == 0.0 else 0.0
+    return (
+        (mixed if x == 0.0 else value) - not_excess,
+        (1.0 - posterior) * slope,
+        posterior - excess,
+    )
+
+
+@inline
+def _log_sum(a: float, b: float) -> tuple[float, float]:
+    """log(e^a + e^b), and the share of the second."""
+    odds = exp(-abs(a - b))
+    return (a if a > b else b) + log1p(odds), (odds if a > b else 1.0) / (1.0 + odds)
 
 
 def _kernel(
@@ -46,16 +60,24 @@ def _constant(x: float, size: float, dispersion: float, frequency: float) -> flo
     return frequency * constant(x, size, 0.0, dispersion)[0]
 
 
-@inline
-def _not_excess(frequency: float, zero: float) -> float:
-    return -frequency * (max(zero, 0.0) + log1p(exp(-abs(zero))))
-
-
 def _rows(n: int, eta: Pointer, given: Pointer, value: Pointer, slope: Pointer) -> None:
-    """`_kernel` and its slope over arrays. `given` holds its other arguments, each `n` long."""
-    for i in range(n):
-        level, rise = row(given[i], eta[i], given[n + i], given[2 * n + i], given[4 * n + i])
-        value[i], slope[i] = given[3 * n + i] * level, given[3 * n + i] * rise
+    """`_kernel` and its slope over arrays. `given` holds x, size, dispersion and frequency, each `n`
+    long. Under inflation the second half of `eta` is `zero`, and that of `value` is left alone."""
+    count = n // 2 if INFLATED else n
+    for first in range(0, count, _CHUNK):
+        # Results go by way of the stack, which the compiler knows to overlap nothing.
+        out, length = stack(_ROOM), min(_CHUNK, count - first)
+        for k in range(length):
+            i = first + k
+            zero, frequency = eta[count + i] if INFLATED else 0.0, given[3 * n + i]
+            level, rise, by_zero = row(given[i], eta[i], given[n + i], given[2 * n + i], zero)
+            out[k], out[_CHUNK + k] = frequency * level, frequency * rise
+            if INFLATED:
+                out[2 * _CHUNK + k] = frequency * by_zero
+        for k in range(length):
+            value[first + k], slope[first + k] = out[k], out[_CHUNK + k]
+        for k in range(length if INFLATED else 0):
+            slope[count + first + k] = out[2 * _CHUNK + k]
 
 
 def _for_family(template: Callable[..., Any], family: Family, inflated: bool) -> Callable[..., Any]:
@@ -85,9 +107,12 @@ def family_distribution(family: Family, inflated: bool = False) -> Distribution:
     """Its last parameter, the logit of an excess zero, is ignored unless `inflated`."""
     in_eta = Form.CONCAVE if family.log_concave and not inflated else NOTHING
     terms = (
-        Term(inline(_for_family(_kernel, family, inflated)), eta=in_eta | Form.PREDICTOR),
+        Term(
+            inline(_for_family(_kernel, family, inflated)),
+            eta=in_eta | Form.PREDICTOR,
+            zero=Form.PREDICTOR,
+        ),
         Term(inline(_for_family(_constant, family, False))),
-        *([Term(_not_excess, zero=Form.CONCAVE)] if inflated else []),
     )
     return Distribution(
         f"{'zero-inflated ' * inflated}{family.name} ({family.link})",

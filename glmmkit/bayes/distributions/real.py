@@ -49,6 +49,7 @@ NORMAL = Distribution(
     normal_draw,
     normal_tails,
     centre="mean",
+    scale_power=0.5,
     normal=True,
 )
 
@@ -81,7 +82,13 @@ def t_tails(x: float, mean: float, precision: float, df: float) -> Tails:
 
 
 T = Distribution(
-    "dt", "mean precision df", (Term(t_kernel), Term(t_constant)), t_draw, t_tails, centre="mean"
+    "dt",
+    "mean precision df",
+    (Term(t_kernel), Term(t_constant)),
+    t_draw,
+    t_tails,
+    centre="mean",
+    scale_power=0.5,
 )
 
 
@@ -113,6 +120,7 @@ LAPLACE = Distribution(
     laplace_draw,
     laplace_tails,
     centre="mean",
+    scale_power=1.0,
 )
 
 
@@ -140,6 +148,7 @@ LOGISTIC = Distribution(
     logistic_draw,
     logistic_tails,
     centre="mean",
+    scale_power=1.0,
 )
 
 

@@ -213,10 +213,12 @@ class Translation:
     def _response(self, eta: Expression, zero: Expression) -> None:
         design, dispersion, last = self.design, self.design.family.dispersion, len(self.chosen) - 1
         phi: Expression = Constant(0.0)
+        node: Expression = Constant(1.0)  # the sd of a Gaussian family whose variances are known
         if dispersion and self.identity and dispersion.power == 0.5:
             node = self._scale(last, self.unit * float(np.sqrt(design.size.mean())))
         elif dispersion:
-            node, prior = Name(design.parameters[last].name), self.chosen[last] or _DISPERSION
+            prior = self.chosen[last] or _DISPERSION
+            node = Name(design.parameters[last].name)
             self.statements += prior.statements(node, positive=True)
             self.described[last] = str(prior)
         if dispersion:

@@ -89,14 +89,20 @@ class Linear(NamedTuple):
 
     def times(self, factor: ArrayLike) -> "Linear":
         factor = np.asarray(factor)
-        terms = tuple((a * factor[..., None], cells) for a, cells in self.terms)
-        return Linear(self.offset * factor, terms)
+        terms = tuple((_product(a, factor[..., None]), cells) for a, cells in self.terms)
+        return Linear(_product(self.offset, factor), terms)
 
     def summed(self) -> "Linear":
         """Over the last axis."""
         whole = self.rearranged(lambda array: array)
         terms = tuple((_merged(a), _merged(cells)) for a, cells in whole.terms)
         return Linear(self.offset.sum(axis=-1), terms)
+
+
+def _product(a: Floats, b: Floats) -> Floats:
+    """As in BUGS, 0 times anything is 0, so that `y * log(y)` is defined at y = 0."""
+    product = a * b
+    return np.where((a == 0.0) | (b == 0.0), 0.0, product) if np.isnan(product).any() else product
 
 
 def _merged(array: NDArray[Any]) -> NDArray[Any]:

@@ -93,6 +93,14 @@ class Graph:
             )
         self.cyclic: Bools = np.append(in_cycle, False)[self.nodes.birth]
 
+    @property
+    def free_scalars(self) -> Bools:
+        """The live nodes that a joint move may take: continuous, with fixed limits, in no cycle."""
+        kinds = [plate.distribution for plate in self.plates]
+        scalar = self.by_node(not (kind.rank or kind.discrete) for kind in kinds)
+        fixed_limits = self.known[self.nodes.lower] & self.known[self.nodes.upper]
+        return scalar & fixed_limits & self.live & ~self.cyclic
+
     def cells_of(self, nodes: Ints | Bools) -> Ints:
         """The unknown cells of these nodes."""
         cells = spans(self.nodes.first[nodes], self.nodes.size[nodes])

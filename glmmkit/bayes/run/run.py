@@ -29,7 +29,7 @@ DEFAULT_BURNIN = 1000
 FIRST_DRAWS, MOST_DRAWS = 1000, 64_000  # a chain, when the run decides its own length
 MOST_RHAT, LEAST_ESS = 1.01, 400.0
 _MOST_NUMBERS = 250_000_000  # that such a run keeps in memory
-_WINDOW_ENDS = (0.1, 0.4, 1.0)  # of burn-in, at which samplers adapt
+_WINDOW_ENDS = (0.1, 0.25, 0.5, 1.0)  # of burn-in, at which samplers adapt
 _SHORTEST_WINDOW = 5
 _BATCH_SECONDS, _THREADED_SECONDS = 0.15, 0.003
 
@@ -63,7 +63,8 @@ class Run:
         workers: int | None = None,
     ) -> None:
         self.graph, self.thin = graph, _count("thin", thin, 1)
-        self.burnin = DEFAULT_BURNIN if burnin is None else _count("burnin", burnin, 0)
+        # The first sweep is never kept: block samplers take their bearings in it.
+        self.burnin = DEFAULT_BURNIN if burnin is None else max(_count("burnin", burnin, 0), 1)
         self.workers = min(_count("chains", chains, 1), workers or os.cpu_count() or 1)
         self.interrupted = False
         self.names, cells = graph.select(graph.unknown_variables() if monitor is None else monitor)
@@ -91,6 +92,7 @@ class Run:
             out = np.zeros(self.graph.network.count + 1)
             clock = np.array([0, self.burnin, 0])
             chains.append(Chain(self.graph.code, values, out, stream(generator), clock))
+        self._notes = starts.notes[:1]
         return chains
 
     def _link(self) -> list[Ints]:
@@ -131,7 +133,7 @@ class Run:
 
     def _burn_in(self, pool: ThreadPoolExecutor) -> None:
         ends = [round(share * self.burnin) for share in _WINDOW_ENDS]
-        ends = [1, *ends] if ends[0] > _SHORTEST_WINDOW else [1] * bool(self.burnin)
+        ends = [1, *ends] if ends[0] > _SHORTEST_WINDOW else [1]
         for first, last in zip([0, *ends], ends, strict=False):
             if self.sweeps < last:
                 self._run_to(pool, last, "burn-in", 0, self.burnin)
@@ -216,7 +218,7 @@ class Run:
     def verdict(self) -> tuple[Status, list[str]]:
         """The status of the draws so far, and notes that explain it."""
         failures = self.failures()
-        notes = [f"Not converged: {'; '.join(failures)}."] if failures else []
+        notes = self._notes + [f"Not converged: {'; '.join(failures)}."] * bool(failures)
         if self.interrupted:
             notes.append(f"Interrupted after {self._store.count:,} draws a chain, which were kept.")
         return Status.NOT_CONVERGED if failures else Status.CONVERGED, notes
@@ -250,6 +252,16 @@ class Run:
             return math.nan
         return self._recorder.deviance_at(self._averaged, self._recorder.mean_and_sd()[0])
 
+    def state(self, chain: int) -> dict[str, Floats]:
+        """The chain's present values of the nodes that MCMC updates, in the form of `inits`."""
+        graph, values = self.graph, np.full(len(self.graph.values), np.nan)
+        live = graph.cells_of(graph.live)
+        values[live] = self._chains[chain].values[live]
+        arrays = {
+            name: np.array(values[graph.variables[name]]) for name in graph.unknown_variables()
+        }
+        return {name: array for name, array in arrays.items() if not np.isnan(array).all()}
+
     def moments(self, name: str) -> tuple[Floats, Floats]:
         """The posterior mean and SD of an `averaged` variable, in its shape."""
         at = np.searchsorted(self._averaged, self.graph.variables[name])
@@ -259,7 +271,8 @@ class Run:
     @property
     def samplers(self) -> list[tuple[str, str, str]]:
         """Nodes, the sampler that updates them, and why."""
-        return [(self.graph.summary(cells), name, why) for cells, name, why in self._plan.claims]
+        claims = self._plan.claims + [one for joint in self._plan.joints for one in joint.claims]
+        return [(self.graph.summary(cells), name, why) for cells, name, why in claims]
 
 
 def sample(

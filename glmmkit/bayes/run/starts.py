@@ -29,6 +29,7 @@ class Starts:
         chosen = np.flatnonzero(graph.active)
         self.terms = chosen[np.argsort(network.which[chosen], kind="stable")]
         self.densities = network.listed(self.terms)
+        self.notes: list[str] = []
 
     def values(self, inits: Inits, generator: np.random.Generator) -> Floats:
         graph = self.graph
@@ -44,7 +45,26 @@ class Starts:
             found = self._scatter(values, held, free, spread, generator)
             if not np.isfinite(narrowest) or found.sum() > -_ABSURD * (1.0 + abs(narrowest)):
                 break
-        return self._repair(values, held, free, found, generator)
+        values, found = self._repair(values, held, free, found, generator)
+        if np.isinf(found).any():
+            # WinBUGS lets its samplers mend initial values that conflict, and models rely on that.
+            error = self._impossible(values, free, self.terms[np.isinf(found)])
+            if not (held & ~graph.known).any() or self._outside_limits(values, held):
+                raise error
+            values, found = self._repair(values, graph.known, graph.live, found, generator)
+            if np.isinf(found).any():
+                raise error
+            self.notes.append(f"Some initial values conflict, and were replaced: {error}.")
+        return values
+
+    def _outside_limits(self, values: Floats, held: Bools) -> bool:
+        """Whether a given value is one that its node could never take."""
+        graph, cells = self.graph, np.flatnonzero(held & ~self.graph.known)
+        nodes = graph.node_of(cells)
+        lower, upper = graph.nodes.lower[nodes], graph.nodes.upper[nodes]
+        below = graph.known[lower] & (values[cells] < values[lower])
+        above = graph.known[upper] & (values[cells] > values[upper])
+        return bool((below | above | np.isinf(values[cells])).any())
 
     def _given(self, name: str, array: ArrayLike) -> tuple[Ints, Floats]:
         graph, given = self.graph, np.asarray(array, float)
@@ -95,14 +115,14 @@ class Starts:
         free: Bools,
         found: Floats,
         generator: np.random.Generator,
-    ) -> Floats:
+    ) -> tuple[Floats, Floats]:
         """Redraw some of the nodes that impossible terms read, and keep what is no worse."""
         graph, network = self.graph, self.graph.network
         for attempt in range(_MOST_REPAIRS):
             failing = np.zeros(network.count, bool)
             failing[self.terms[np.isinf(found)]] = True
             if not failing.any():
-                return values
+                break
             suspects = free & network.upstream(failing, self.functions)[graph.nodes.birth]
             if not suspects.any():
                 break
@@ -114,7 +134,7 @@ class Starts:
             tried = self._scatter(trial, held, alone if attempt % 3 else some, spread, generator)
             if np.isinf(tried).sum() <= np.isinf(found).sum() + (attempt % 20 == 19):
                 values, found = trial, tried
-        raise self._impossible(values, free, self.terms[np.isinf(found)])
+        return values, found
 
     def _impossible(self, values: Floats, free: Bools, failing: Ints) -> InputError:
         """Blame first a term that no choice of ours could have mended."""

@@ -15,6 +15,7 @@ from glmmkit.bayes.samplers.generic import (
     slice_shares,
     slice_symmetric,
 )
+from glmmkit.bayes.samplers.sampler import is_settling
 from glmmkit.bayes.samplers.sites import Method, Sites, conditional, recompute, settle
 from glmmkit.bayes.tape import FAULT, run_into
 from glmmkit.numerics import random
@@ -62,7 +63,7 @@ def _normal(address: Pointer) -> None:
 
 def _gamma(address: Pointer) -> None:
     sites = address[0]
-    for site in range(sites.count):
+    for site in range(0 if is_settling(sites.chain) else sites.count):
         before, probe, drawn = sites.chain.values[sites.cell[site]], sites.probe[site], math.nan
         for _ in range(_MOST_PROBES):
             first, second = _rises(sites, site, (0.5 * probe, probe, 2.0 * probe))
@@ -121,7 +122,7 @@ def _dirichlet(address: Pointer) -> None:
 
 def _wishart(address: Pointer) -> None:
     sites = address[0]
-    for site in range(sites.count):
+    for site in range(0 if is_settling(sites.chain) else sites.count):
         tally, size = _tally(sites, site), sites.size[site]
         if tally[_SPOILT]:
             slice_symmetric(address, site)

@@ -9,6 +9,7 @@ from glmmkit.bayes.graph import Graph
 from glmmkit.bayes.graph.program import Kind
 from glmmkit.bayes.samplers.blocks.affine import latent_blocks
 from glmmkit.bayes.samplers.blocks.block import BlockSampler
+from glmmkit.bayes.samplers.joint import JointSampler, joint_samplers
 from glmmkit.bayes.samplers.sampler import Claim, Recompute, Sampler
 from glmmkit.bayes.samplers.single import RULES, conditionals, single_site_samplers
 from glmmkit.errors import InputError, suggestion
@@ -18,6 +19,7 @@ from glmmkit.errors import InputError, suggestion
 class Plan:
     samplers: list[Sampler]  # in the order of a sweep
     claims: list[Claim]
+    joints: list[JointSampler]  # whose claims are settled by burn-in
     current: Bools  # the functions that are up to date after every sweep
 
 
@@ -30,6 +32,9 @@ def plan(graph: Graph, choice: str) -> Plan:
     for block in blocks:
         left = left[~np.isin(left, block.owned)]
     sites = conditionals(graph, left)
+    in_blocks = np.concatenate([left[:0], *(block.cells for block in blocks)])
+    pinned = np.concatenate([left[:0], *(block.cells for block in blocks if block.directions)])
+    joints = joint_samplers(graph, in_blocks, pinned) if choice == "auto" and len(left) else []
 
     # A block leaves behind the functions of its nodes, except those that some sampler reads.
     cuts = graph.relevant & (network.kind == Kind.CUT)
@@ -37,6 +42,8 @@ def plan(graph: Graph, choice: str) -> Plan:
     read[sites.reached.instruction] |= graph.active[sites.reached.instruction]
     for marginal in (marginal for block in blocks for marginal in block.marginals):
         read[marginal.instructions] |= graph.active[marginal.instructions]
+    for joint in joints:
+        read |= joint.terms
     nodes = graph.node_of(sites.cell)
     inputs = [graph.nodes.lower[nodes], graph.nodes.upper[nodes], *(one.inputs for one in blocks)]
     read |= network.producers(np.concatenate(inputs)) & network.is_function
@@ -54,7 +61,9 @@ def plan(graph: Graph, choice: str) -> Plan:
     for sampler, claim in single_site_samplers(graph, sites, RULES[choice]):
         samplers.append(sampler)
         claims.append(claim)
-    samplers += recomputing(cuts, cuts)
+    for joint in joints:
+        joint.keep_current(current)
+    samplers += [*joints, *recomputing(cuts, cuts)]
     if len(forward := graph.cells_of(~graph.live)):
         claims.append(Claim(forward, "forward", "nothing that is observed depends on it"))
-    return Plan(samplers, claims, current)
+    return Plan(samplers, claims, joints, current)

@@ -67,6 +67,13 @@ def is_early(chain: Chain) -> bool:
 
 
 @inline
+def is_settling(chain: Chain) -> bool:
+    """Precisions wait while what they govern finds the data. Otherwise they would shrink to excuse
+    a poor start, and leave nothing to pull the chain away from it."""
+    return chain.clock[SWEEP] < min(_EARLY_SWEEPS, chain.clock[BURNIN] // 20)
+
+
+@inline
 def steps_out(chain: Chain) -> int:
     """A tuned slice is wide enough without stepping out, except now and then for the tails."""
     return _MOST_STEPS if is_early(chain) or chain.clock[SWEEP] % 5 == 0 else 1

@@ -74,7 +74,7 @@ class SiteSampler(Sampler):
     ) -> None:
         """`reached` numbers the sites from 0. `room` is the floats that the method needs."""
         network, nodes = graph.network, graph.node_of(cells)
-        self.method, self.room, self.known = method, room, graph.known
+        self.method, self.room, self.known = method, room, graph.known.view(np.uint8)
         self.sites = cells, sizes, graph.nodes.lower[nodes], graph.nodes.upper[nodes]
         is_term = network.kind[reached.instruction] >= Kind.TERM
         self.tape = network.tape(reached.instruction, 2 * reached.source + is_term, 2 * len(cells))

@@ -18,6 +18,7 @@ from glmmkit.bayes.graph.program import ONE, Kind, Operand
 from glmmkit.bayes.operations import Form
 
 Matrix = sparse.csr_array
+_LARGEST_REMNANT = 3
 _DEEPEST = 40  # sums of sums beyond this, such as a long recursion, would fill the rows in
 
 
@@ -42,12 +43,12 @@ class NormalRows:
 
 @dataclass(slots=True)
 class FamilyRows:
-    """Observations of one family, with η = rows @ values."""
+    """Observations of one family, with η = rows @ values. Under zero inflation as many rows again
+    follow, for the logit of an excess zero."""
 
     distribution: Distribution
     rows: Matrix
-    given: Ints  # (5, rows): the cells of the response and of the parameters other than η
-    instruction: Ints
+    given: Ints  # (4, rows): the cells of the response, size, dispersion and frequency
 
 
 @dataclass(slots=True)
@@ -77,7 +78,14 @@ def latent_blocks(graph: Graph) -> list[Block]:
         families = [_family_rows(kind, plates, instruction, expand) for kind in kinds]
     except _TooDeepError:
         return []
-    return _split(cells, normal, families)
+    return [block for block in _split(cells, normal, families) if not _is_remnant(block)]
+
+
+def _is_remnant(block: Block) -> bool:
+    """A node or two of a predictor that is mostly nonlinear do better moving with the rest of it."""
+    if not block.families or len(block.cells) > _LARGEST_REMNANT:
+        return False
+    return any(not np.isin(one.rows.indices, [*block.cells, ONE]).all() for one in block.families)
 
 
 def _eligible(graph: Graph) -> Bools:
@@ -172,9 +180,11 @@ def _family_rows(
     for plate in (plate for plate in plates if plate.distribution is kind):
         kept = instruction[plate.nodes] >= 0
         cells = [_each(one, kept)[:, 0] for one in (plate.value, *plate.parameters.values())]
-        pieces.append([*cells, instruction[plate.nodes][kept]])
-    response, eta, *given, terms = np.concatenate(pieces, axis=1)
-    return FamilyRows(kind, expand(eta), np.array([response, *given]), terms)
+        pieces.append(cells)
+    response, eta, *given, zero = np.concatenate(pieces, axis=1)
+    if kind.inflated:
+        return FamilyRows(kind, expand(np.append(eta, zero)), np.tile([response, *given], 2))
+    return FamilyRows(kind, expand(eta), np.array([response, *given]))
 
 
 def components(size: int, left: Ints, right: Ints) -> Ints:

@@ -12,7 +12,8 @@ from glmmkit.bayes.samplers.blocks.quadratic import Quadratic, positions
 from glmmkit.bayes.samplers.sampler import Claim, Sampler, Step
 from glmmkit.bayes.tape import BURNIN, SWEEP, Chain
 
-_MOST_SCALES = 24
+_MOST_SCALES, _MOST_WITH_OFFSETS = 24, 8
+_NESTED_COST = 25.0  # ns a cell, to factorise effects that do not fill in
 _SMALL_BLOCK = 2500.0  # ns to factorise
 
 
@@ -42,8 +43,12 @@ class BlockSampler(Sampler):
             integrated = "all the effects"
         else:
             integrated = "their own effects"
-            for cells, own in self._groups(scales):
-                self._integrate(cells, own, self._affordable)
+            groups = self._groups(scales)
+            cells, own = (np.concatenate([scales[:0], *(g[k] for g in groups)]) for k in (0, 1))
+            # Nested groupings compete for the same variation, so their scales move together.
+            if len(groups) < 2 or not self._integrate(cells, own, _NESTED_COST * len(cells)):
+                for cells, own in groups:
+                    self._integrate(cells, own, self._affordable)
         moved = np.concatenate([scales[:0], *(one.scales for one in self.marginals)])
         if gaussian and integrated == "all the effects":
             self.claims = [
@@ -85,22 +90,18 @@ class BlockSampler(Sampler):
         return np.append(above, False)[self.graph.nodes.birth]
 
     def _scales(self) -> Ints:
-        """Continuous scalars with fixed limits that set a precision, and enter no family row."""
-        graph, nodes = self.graph, self.graph.nodes
-        scalar = graph.by_node(
-            not (p.distribution.rank or p.distribution.discrete) for p in graph.plates
-        )
-        usable = (
-            scalar
-            & graph.live
-            & ~graph.cyclic
-            & graph.known[nodes.lower]
-            & graph.known[nodes.upper]
-        )
-        usable &= self._above(self.normal.precision) & ~self._above(self.likelihood.inputs)
+        """Scalars that set a precision and enter no family row. Without such rows, a few that set
+        the normal terms' offsets join them."""
+        graph, network, nodes = self.graph, self.graph.network, self.graph.nodes
+        usable = graph.free_scalars & ~self._above(self.likelihood.inputs)
         # A plate of very many, such as a weight for each row, is left to other samplers.
         usable &= np.bincount(nodes.plate, usable)[nodes.plate] <= _MOST_SCALES
-        return graph.cells_of(usable)[:_MOST_SCALES]
+        scales = usable & self._above(self.normal.precision)
+        below = network.downstream(network.producers(self.cells), network.is_function)
+        offsets = usable & self._above(self.normal.column) & ~below[nodes.birth]
+        if not self.likelihood.count and (scales | offsets).sum() <= _MOST_WITH_OFFSETS:
+            scales |= offsets
+        return graph.cells_of(scales)[:_MOST_SCALES]
 
     def _groups(self, scales: Ints) -> list[tuple[Ints, Ints]]:
         """Each set of scales that govern the same effects, after those effects.
@@ -143,26 +144,25 @@ class BlockSampler(Sampler):
         self.chains = chains
         if self.directions:
             self.directions.start(self._typical(), chains)
-        values = self._typical()
-        for marginal in self.marginals:
-            marginal.recentre(values)
         found = []
         for chain in chains:
             rows, upkeep = self.likelihood.attach(chain)
             steps = [upkeep] if rows.count else []
             steps += self.directions.steps(chain, rows) if self.directions else []
             found.append(steps + [marginal.step(chain, rows) for marginal in self.marginals])
+        for marginal in self.marginals:
+            marginal.recentre()
         return found
 
     def adapt(self, sweeps: int) -> None:
-        clock, values = self.chains[0].clock, self._typical()
+        clock = self.chains[0].clock
         if sweeps > 1:
-            self.likelihood.adapt(sweeps)
+            self.likelihood.adapt(sweeps + (self._windows == 0))
             for marginal in self.marginals:
-                marginal.adapt(sweeps, settled=self._windows > 0)
-            self._windows += 1
+                marginal.adapt(settled=self._windows > 0)
             if self.directions:
-                self.directions.orient(values)
-                self.directions.choose_head_move(clock[SWEEP] == clock[BURNIN])
+                last = clock[SWEEP] == clock[BURNIN]
+                self.directions.adapt(self._typical(), self._windows > 0, last)
+            self._windows += 1
         for marginal in self.marginals:
-            marginal.recentre(values)
+            marginal.recentre()

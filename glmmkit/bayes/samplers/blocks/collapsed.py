@@ -15,7 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from glmmkit.bayes.samplers.blocks.likelihood import Rows, accept, copy, dot, gain
-from glmmkit.bayes.samplers.sampler import freed, placed, steps_out, tuned, tuning
+from glmmkit.bayes.samplers.moments import Moments, observe
+from glmmkit.bayes.samplers.sampler import freed, is_settling, placed, steps_out, tuned, tuning
 from glmmkit.bayes.tape import FAULT, SWEEP, Chain, Tape, run
 from glmmkit.numerics import cholesky, random
 from glmmkit.numerics.jit import inline, subroutine
@@ -25,6 +26,9 @@ from glmmkit.numerics.slice import Target, slice_step
 # The entries of `Scales.control`. TRIES is the independent proposals in a sweep; 0 means slices.
 TARGET, COORDINATE, TRIES, TRIED, ACCEPTED = range(5)
 PROPOSAL_DF = 6.0
+# |L⁻¹b|² and c grow together as an sd vanishes. Past this, where the sd is about a millionth of its
+# usual size, rounding error in their difference could pass for a mode.
+_MOST_CANCELLED = 1e12
 
 
 class Products(NamedTuple):
@@ -81,7 +85,7 @@ class Scales(NamedTuple):
     width: Pointer
     centre: Pointer  # of a multivariate t proposal
     root: Pointer  # the lower Cholesky factor of its scale matrix, then its inverse
-    moments: Pointer  # sums over burn-in of θ - centre and its products
+    moments: Moments
     control: Pointer
 
 
@@ -174,9 +178,17 @@ def _place(address: Pointer, free: Pointer) -> float:
 
 
 @inline
+def _is_accurate(effects: Effects, factor: Factor) -> bool:
+    return dot(effects.size, factor.solved, factor.solved) < _MOST_CANCELLED
+
+
+@inline
 def _marginal(address: Pointer, free: Pointer) -> float:
     others = _place(address, free)
-    return others + _factorise(address) if others > -math.inf else -math.inf
+    if not others > -math.inf:
+        return -math.inf
+    height = others + _factorise(address)
+    return height if _is_accurate(address[0].effects, address[0].effects.trial) else -math.inf
 
 
 def along_scale(address: Pointer, x: float, result: Pointer) -> None:
@@ -216,6 +228,8 @@ def _move_scales(address: Pointer) -> None:
         free[k] = freed(chain.values[scales.cells[k]], scales.lower[k], scales.upper[k])
     copy(count, free, shift(free, 2 * count))
     height = _place(address, free) + effects.kept.height[0]
+    if not (height > -math.inf and _is_accurate(effects, effects.kept)):
+        return
     if control[TRIES] and chain.clock[SWEEP] % 8:
         proposed, excess, moved = shift(free, count), height - _log_proposal(scales, free), True
         for _ in range(control[TRIES]):
@@ -245,17 +259,6 @@ def _move_scales(address: Pointer) -> None:
     _keep(effects)
 
 
-@inline
-def _remember(scales: Scales) -> None:
-    for i in range(scales.count):
-        distance = scales.free[i] - scales.centre[i]
-        scales.moments[i] += distance
-        for j in range(scales.count):
-            scales.moments[(i + 1) * scales.count + j] += distance * (
-                scales.free[j] - scales.centre[j]
-            )
-
-
 def move_exactly(address: Pointer) -> None:
     state = address[0]
     chain, effects = state.chain, state.effects
@@ -269,10 +272,11 @@ def move_exactly(address: Pointer) -> None:
         chain.clock[FAULT] = effects.cells[effects.size - 1]
         return
     # The first sweep only draws the effects, which gives a reference near the posterior.
-    if state.scales.count and chain.clock[SWEEP]:
+    waits = effects.reach > effects.size and is_settling(chain)
+    if state.scales.count and chain.clock[SWEEP] and not waits:
         _move_scales(address)
         if tuning(chain):
-            _remember(state.scales)
+            observe(state.scales.moments, state.scales.free)
     for k in range(effects.inputs):
         effects.input_values[k] = chain.values[effects.input_cells[k]]
     for i in range(effects.size):
@@ -346,4 +350,4 @@ def move_approximately(address: Pointer) -> None:
             copy(scales.count, before, scales.free)
             _place(address, before)
     if tuning(chain):
-        _remember(scales)
+        observe(scales.moments, scales.free)

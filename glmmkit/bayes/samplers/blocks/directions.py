@@ -20,6 +20,7 @@ from glmmkit.bayes.samplers.blocks import moves
 from glmmkit.bayes.samplers.blocks.affine import Matrix, components
 from glmmkit.bayes.samplers.blocks.likelihood import Likelihood, Rows
 from glmmkit.bayes.samplers.blocks.quadratic import Quadratic, positions
+from glmmkit.bayes.samplers.moments import MomentKeeper, Observed
 from glmmkit.bayes.samplers.sampler import Step
 from glmmkit.bayes.tape import Chain
 from glmmkit.numerics.jit import kernel
@@ -64,6 +65,7 @@ class Directions:
         ends = np.cumsum([0, *map(len, plates)])
         self.plates = self._nest([np.arange(a, b) for a, b in zip(ends, ends[1:], strict=False)])
         self.heads: list[moves.Head] = []
+        self.moments = MomentKeeper(len(head))
 
     def _entries(self, cells: Ints) -> moves.Entries:
         normal, place = self.normal, positions(cells, self.total)
@@ -85,7 +87,11 @@ class Directions:
         plates, head = [], [cells[:0]]
         for alike in _grouped(cells, kind):
             rows = self.likelihood.matrix[:, alike] if len(alike) >= _SMALLEST_PLATE else None
-            if rows is None or rows.nnz > rows.shape[0] * max(len(alike) / 8, 4):
+            if (
+                rows is None
+                or rows.nnz > rows.shape[0] * max(len(alike) / 8, 4)
+                or rows[self.likelihood.inflation].nnz
+            ):
                 head.append(alike)
                 continue
             pattern, colour = self._pattern(alike, rows), np.zeros(len(alike), np.int64)
@@ -121,10 +127,12 @@ class Directions:
             layouts.append(_Layout(len(members), *structure, *tuned))
         return layouts
 
-    def orient(self, values: Floats) -> Callable[[Floats], Floats]:
+    def orient(
+        self, values: Floats, observed: Observed | None = None
+    ) -> Callable[[Floats], Floats]:
         """Set the directions for the precisions in `values` and the rows' present weights.
 
-        Returns the function that solves with that approximate posterior precision.
+        `observed` corrects the head's covariance. Returns the function that solves with that approximate posterior precision.
         """
         entries, weight, split = self.entries, self.likelihood.weight, self.split
         prior = _matrix(entries, values[entries.precision] * entries.coefficient, len(self.cells))
@@ -145,6 +153,15 @@ class Directions:
         plain = np.vstack([offsets, np.eye(self.shared.shape[1])])
         in_rows = self.local @ offsets + self.shared
         whiten = _inverse_root(plain.T @ (prior @ plain) + in_rows.T @ (weight[:, None] * in_rows))
+        if observed is not None and (
+            trusted := min(observed.draws / (observed.draws + 30 * len(whiten)), 0.99)
+        ):
+            # Blend in the whitened coordinates, where both covariances are well conditioned.
+            inverse = np.linalg.inv(whiten)
+            blend = trusted * inverse @ observed.covariance @ inverse.T + (1 - trusted) * np.eye(
+                len(whiten)
+            )
+            whiten = whiten @ _inverse_root(np.linalg.inv(blend))
         self.directions[:, :-1], self.row_directions[:] = (plain @ whiten).T, (in_rows @ whiten).T
 
         def solve(gradient: Floats) -> Floats:
@@ -166,6 +183,7 @@ class Directions:
             gradient = np.append(self.local.T @ slope, self.shared.T @ slope)
             values[self.cells] += solve(gradient - np.bincount(entries.row, pulls, len(gradient)))
             eta += np.clip(likelihood.matrix @ values - eta, -2.0, 2.0)
+        self.moments.centre[:] = values[self.cells[self.split :]]
         for chain in chains:
             noise = 2.0 * normals(chain.rng, len(self.directions))
             noise /= max(1.0, np.abs(noise @ self.row_directions).max(initial=0.0) / 3.0)
@@ -183,18 +201,26 @@ class Directions:
         if count := len(self.directions):
             size, control = len(self.cells), np.zeros(5, np.int64)
             layout = count, size, self.cells, self.directions, self.row_directions
-            tuning = np.full(count, 5.0), control, np.zeros(4 * size + 2 * count)
+            tuning = (
+                np.full(count, 5.0),
+                control,
+                np.zeros(4 * size + 2 * count),
+                self.moments.add_chain(),
+            )
             self.heads.append(moves.Head(chain, rows, self.entries, *layout, *tuning))
             packed = Packed(self.heads[-1])
             control[moves.TARGET] = packed.entry(moves.along_head, types.float64, FLOATS)
             steps.append(Step(moves.move_head, packed))
         return steps
 
-    def choose_head_move(self, finally_: bool) -> None:
+    def adapt(self, values: Floats, settled: bool, last: bool) -> None:
         tried = sum(head.control[moves.TRIED] for head in self.heads)
         works = sum(head.control[moves.ACCEPTED] for head in self.heads) > _LEAST_ACCEPTANCE * tried
         for head in self.heads:
-            head.control[moves.JOINTLY :] = 1 if works else -int(finally_), 0, 0
+            head.control[moves.JOINTLY :] = 1 if works else -int(last), 0, 0
+        # Where the joint move fails, the quadratic approximation is poor, and the draws know better.
+        observed = self.moments.take() if self.heads else None
+        self.orient(values, observed if settled and not works else None)
 
 
 def _grouped(cells: Ints, label: Ints) -> list[Ints]:

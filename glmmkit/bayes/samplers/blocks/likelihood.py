@@ -14,7 +14,8 @@ from glmmkit.bayes.tape import Chain
 from glmmkit.numerics.jit import call, inline, kernel, subroutine
 from glmmkit.numerics.native import Packed, Pointer, shift
 
-_GIVEN = 5  # the arguments of a family's kernel other than η
+_GIVEN = 4  # the arguments of a family's kernel other than its predictors
+_FIRST_INFLATION = -1.0
 
 
 class Point(NamedTuple):
@@ -130,7 +131,10 @@ class Likelihood:
         empty = Matrix((0, len(known)))
         self.matrix: Matrix = sparse.vstack([empty, *(one.rows for one in families)], format="csr")
         self.count = self.matrix.shape[0]
-        self.starts = np.cumsum([0, *(len(one.instruction) for one in families)])
+        self.starts = np.cumsum([0, *(one.rows.shape[0] for one in families)])
+        self.inflation = np.zeros(self.count, bool)  # the rows that are logits of an excess zero
+        for one, first, last in zip(families, self.starts, self.starts[1:], strict=False):
+            self.inflation[(first + last) // 2 : last] = one.distribution.inflated
         kinds = [one.distribution for one in families]
         addresses = [rows_address(one.family, one.inflated) for one in kinds if one.family]
         self.addresses = np.array(addresses, np.int64)
@@ -153,7 +157,7 @@ class Likelihood:
         return np.append(self.sources[self.varying], self.outside[1])
 
     def point(self, eta: Floats, given: Floats) -> Point:
-        found = Point(eta, np.empty(self.count), np.empty(self.count))
+        found = Point(eta, np.zeros(self.count), np.zeros(self.count))
         for address, first, last in zip(self.addresses, self.starts, self.starts[1:], strict=False):
             own = [array[first:last] for array in found]
             _run_family(address, own[0], given[_GIVEN * first :], own[1], own[2])
@@ -161,13 +165,18 @@ class Likelihood:
 
     def near_data(self, values: Floats) -> Floats:
         kinds = [(one.distribution.family, *values[one.given[:2]]) for one in self.families]
-        return np.concatenate([[], *(family.start(y, size) for family, y, size in kinds if family)])
+        eta = np.concatenate([[], *(family.start(y, size) for family, y, size in kinds if family)])
+        return np.where(self.inflation, _FIRST_INFLATION, eta)
 
     def expand_at(self, eta: Floats, values: Floats) -> None:
         given, step = values[self.sources], 1e-4
-        below, above = (self.point(eta + side, given).slope for side in (-step, step))
-        self.centre[:], self.weight[:] = eta, np.maximum((below - above) / (2 * step), 0.0)
-        self.pull[:] = 0.5 * (below + above) + self.weight * eta
+        self.centre[:] = eta
+        for own in (part for part in (~self.inflation, self.inflation) if part.any()):
+            below, above = (
+                self.point(eta + side * own, given).slope[own] for side in (-step, step)
+            )
+            self.weight[own] = np.maximum((below - above) / (2 * step), 0.0)
+            self.pull[own] = 0.5 * (below + above) + self.weight[own] * eta[own]
 
     def attach(self, chain: Chain) -> tuple[Rows, Step]:
         """The chain's rows, and the step that must run before any move uses them."""

@@ -6,13 +6,14 @@ import numpy as np
 from numba.core import types
 from scipy import sparse
 
-from glmmkit.arrays import Bools, Floats, Ints
+from glmmkit.arrays import Bools, Ints
 from glmmkit.bayes.graph import Graph
 from glmmkit.bayes.graph.program import ONE, Kind
 from glmmkit.bayes.samplers.blocks import collapsed
 from glmmkit.bayes.samplers.blocks.collapsed import Collapsed, Coupling, Effects, Factor, Products
 from glmmkit.bayes.samplers.blocks.likelihood import Likelihood, Rows
 from glmmkit.bayes.samplers.blocks.quadratic import Quadratic, positions
+from glmmkit.bayes.samplers.moments import MomentKeeper
 from glmmkit.bayes.samplers.sampler import Step
 from glmmkit.bayes.tape import Chain
 from glmmkit.errors import InputError
@@ -88,43 +89,50 @@ class Marginal:
         )
         self.taken = [np.flatnonzero(used & part) for part in parts]
         self.products = [
-            Products(len(at), row[at], column[at], normal.precision[at], np.zeros(len(at)))
-            for at in self.taken
+            Products(len(at), row[at], column[at], normal.precision[at], None) for at in self.taken
         ]
         self.slots = self._slots(self.products[0].row, self.products[0].column)
         self.input_cells = np.unique(
             np.concatenate([[ONE], normal.precision[used], self.cells[size:]])
         )
         self.columns = likelihood.matrix[:, elimination.cells]
-        self.reference, self.base = np.zeros(len(self.cells)), np.zeros(self.pattern.entries)
-        self.centre, self.root = np.zeros(len(scales)), np.zeros((2, len(scales), len(scales)))
+        self.base = np.zeros(self.pattern.entries)
+        self.moments, self.root = MomentKeeper(len(scales)), np.zeros((2, len(scales), len(scales)))
         self.states: list[Collapsed] = []
 
     def _slots(self, row: Ints, column: Ints) -> Ints:
         found = cholesky.locate(self.pattern, row.astype(np.uint32), column.astype(np.uint32))
         return found.astype(np.int64)
 
-    def recentre(self, values: Floats) -> None:
-        """Take `values` as the reference, and the rows' present weights."""
-        self.reference[:] = values[self.cells]
-        reference = np.zeros(len(values))
-        reference[self.cells], reference[ONE] = self.reference, 1.0
-        coefficients = self.normal.coefficients(reference)
-        for products, at in zip(self.products, self.taken, strict=True):
-            products.coefficient[:] = coefficients[at]
+    def recentre(self) -> None:
+        """Take each chain's values as its reference, and the rows' present weights."""
+        for chain, effects, *_ in self.states:
+            reference = np.zeros(len(chain.values))
+            reference[self.cells] = effects.reference[:] = chain.values[self.cells]
+            reference[ONE], effects.input_values[:] = 1.0, np.nan
+            coefficients = self.normal.coefficients(reference)
+            for part, at in zip(
+                (effects.inner, effects.cross, effects.outer), self.taken, strict=True
+            ):
+                part.coefficient[:] = coefficients[at]
         if self.likelihood.count:
-            weighted = sparse.diags_array(self.likelihood.weight) @ self.columns
-            gram = (self.columns.T @ weighted).tocoo()
+            gram = (self.columns.T @ (self.columns * self.likelihood.weight[:, None])).tocoo()
             self.base[:] = 0.0
             self.base[self._slots(gram.row, gram.col)] = gram.data
-        for state in self.states:
-            state.effects.input_values[:] = np.nan
 
     def step(self, chain: Chain, rows: Rows) -> Step:
         size, count, pattern, columns = self.size, len(self.scales), self.pattern, self.columns
-        inner, cross, outer = self.products
+        inner, cross, outer = (
+            one._replace(coefficient=np.zeros(one.count)) for one in self.products
+        )
         effects = Effects(
-            *(size, len(self.cells), self.cells, self.reference, np.ones(len(self.cells) + 1)),
+            *(
+                size,
+                len(self.cells),
+                self.cells,
+                np.zeros(len(self.cells)),
+                np.ones(len(self.cells) + 1),
+            ),
             *(inner, self.slots, cross, outer),
             *(pattern.starts, pattern.rows, pattern.tail, pattern.entries),
             *(self.base, np.zeros(size), self._factor(), self._factor()),
@@ -133,7 +141,7 @@ class Marginal:
         control = np.zeros(5, np.int64)
         scales = collapsed.Scales(
             *(count, self.scales, *self.limits, self.tape, np.zeros(3 * count), np.ones(count)),
-            *(self.centre, self.root, np.zeros((count + 1, count)), control),
+            *(self.moments.centre, self.root, self.moments.add_chain(), control),
         )
         coupling = Coupling(
             *(
@@ -155,20 +163,16 @@ class Marginal:
         entries = self.pattern.entries
         return Factor(*np.split(np.zeros(entries + self.size + 1), [entries, entries + self.size]))
 
-    def adapt(self, sweeps: int, settled: bool) -> None:
+    def adapt(self, settled: bool) -> None:
         """Fit the proposal to the last window, if the chains had `settled` before it began."""
-        every = [state.scales for state in self.states]
-        count, draws = len(self.scales), sweeps * len(every)
-        moments = np.sum([scales.moments for scales in every], axis=0) / draws
-        tried = sum(scales.control[collapsed.TRIED] for scales in every)
-        accepted = sum(scales.control[collapsed.ACCEPTED] for scales in every)
-        tries = 0
-        if count and settled and draws >= _DRAWS_PER_SCALE * count:
-            covariance = moments[1:] - np.outer(moments[0], moments[0])
-            if np.linalg.eigvalsh(covariance)[0] > 1e-12 * covariance.trace():
-                self.root[0] = np.linalg.cholesky(covariance)
-                self.root[1] = np.linalg.inv(self.root[0])
-                tries = (accepted >= _LEAST_ACCEPTANCE * tried) * min(count + 1, 3)
-        self.centre += moments[0]
-        for scales in every:
-            scales.moments[:], scales.control[collapsed.TRIES :] = 0.0, (tries, 0, 0)
+        controls, count = [state.scales.control for state in self.states], len(self.scales)
+        tried, accepted = np.sum(controls, axis=0)[[collapsed.TRIED, collapsed.ACCEPTED]]
+        (draws, covariance), tries = self.moments.take(), 0
+        enough = count and settled and draws >= _DRAWS_PER_SCALE * count
+        if enough and (sd := np.sqrt(covariance.diagonal())).min() > 0:
+            correlation = covariance / sd / sd[:, None] + 1e-9 * np.eye(count)
+            self.root[0] = sd[:, None] * np.linalg.cholesky(correlation)
+            self.root[1] = np.linalg.inv(self.root[0])
+            tries = (accepted >= _LEAST_ACCEPTANCE * tried) * min(count + 1, 3)
+        for control in controls:
+            control[collapsed.TRIES :] = tries, 0, 0

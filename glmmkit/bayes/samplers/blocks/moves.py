@@ -8,7 +8,8 @@ import math
 from typing import NamedTuple
 
 from glmmkit.bayes.samplers.blocks.likelihood import Rows, accept, dot, evaluate, gain
-from glmmkit.bayes.samplers.sampler import is_early, steps_out, tuned
+from glmmkit.bayes.samplers.moments import Moments, observe
+from glmmkit.bayes.samplers.sampler import is_early, steps_out, tuned, tuning
 from glmmkit.bayes.tape import SWEEP, Chain
 from glmmkit.numerics import random
 from glmmkit.numerics.jit import inline, subroutine
@@ -68,6 +69,7 @@ class Head(NamedTuple):
     width: Pointer
     control: Pointer
     work: Pointer
+    moments: Moments  # of the shared nodes, which are the last cells
 
 
 @inline
@@ -238,3 +240,7 @@ def move_head(address: Pointer) -> None:
         last = first + sweep % 2
     for k in range(first, last):
         _slice_direction(address, k)
+    if tuning(head.chain):
+        for k in range(head.count):
+            head.work[k] = head.chain.values[head.cells[head.size - head.count + k]]
+        observe(head.moments, head.work)
