@@ -24,7 +24,9 @@ class Asking:
     )
     anova: Annotated[int | None, _tests("Test each term: type 2 or 3.", metavar="TYPE")] = None
     test: Annotated[list[str] | None, _tests("A hypothesis: 'a = b, 2 * c = 1'.")] = None
-    intervals: Annotated[str | None, _tests("profile, bootstrap or posterior.")] = None
+    intervals: Annotated[
+        str | None, _tests("restricted (REML's profile), profile, bootstrap or posterior.")
+    ] = None
     refits: Annotated[int, _tests("For the bootstrap.")] = 1000
     level: Annotated[float, _tests("Of the intervals in the tables asked for here.")] = 0.95
     means: Annotated[str | None, _means("Means and contrasts: 'arm | visit'.", metavar="SPEC")] = (
@@ -103,21 +105,14 @@ class Asking:
             "scale": self.scale,
             "level": self.level,
         }
-        spec, found = self.means or "", {}
+        spec = self.means or ""
+        found: dict[str, pd.DataFrame] = {}
         if fit.model.design.survival is None or self.trend:
-            found["means"] = means = fit.means(spec, **options)
-            focal = (
-                means.iloc[:, : list(means).index("estimate")]
-                .iloc[:, ::-1]
-                .iloc[:, : means.attrs["focal"]]
-            )
-            if (self.control is None and len(focal.drop_duplicates()) < 2) or not means.attrs[
-                "focal"
-            ]:
+            found["means"] = fit.means(spec, **options)
+            if self.control is None and found["means"].attrs["compared"] < 2:
                 return found
-        return found | {
-            "contrasts": fit.contrasts(spec, self.control, adjust=self.adjust, **options)
-        }
+        found["contrasts"] = fit.contrasts(spec, self.control, adjust=self.adjust, **options)
+        return found
 
     def _predictions(self, fit: "Fit", seed: int | None) -> "pd.DataFrame":
         from glmmkit.data.table import read_table

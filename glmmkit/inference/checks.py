@@ -6,7 +6,7 @@ they are neither with the predicted effects nor with new ones.
 """
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -56,7 +56,7 @@ def simulated_residuals(
     eta = simulator.eta + _random_part(design, values, rng)
     mean, variance = _moments(design, simulator, eta)
 
-    def statistics(response: Floats) -> tuple[float, float]:
+    def statistics(response: Floats) -> tuple[Any, Any]:
         return np.mean((response - mean) ** 2 / variance), np.count_nonzero(response == 0)
 
     below, level, simulated = np.zeros(len(y)), np.ones(len(y)), np.empty((count, 2))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -60,11 +61,14 @@ def _predictor_within(
     return spans(basis, columns)
 
 
+def _same_partition(one: np.ndarray, other: np.ndarray) -> bool:
+    return np.array_equal(pd.factorize(one)[0], pd.factorize(other)[0])
+
+
 def _blocks(groupings: tuple[Grouping, ...]) -> Iterator[tuple[np.ndarray, Floats]]:
     for grouping in groupings:
-        partition = pd.factorize(grouping.codes)[0]
         for basis in np.split(grouping.effects.basis, np.cumsum(grouping.blocks)[:-1]):
-            yield partition, basis
+            yield grouping.codes, basis
 
 
 def _residual_within(small: Design, large: Design) -> bool:
@@ -74,11 +78,9 @@ def _residual_within(small: Design, large: Design) -> bool:
     variances = len(np.unique([a.variance, b.variance], axis=1).T) == b.variance.max() + 1
     if a.kind == "diag" or not variances:
         return variances
-    same = np.array_equal(*(pd.factorize(r.subject)[0] for r in (a, b)))
+    same = _same_partition(a.subject, b.subject)
     visits = a.kind == "cs" or np.array_equal(a.position, b.position)
-    visits = visits or (
-        b.kind == "us" and np.array_equal(*(pd.factorize(r.position)[0] for r in (a, b)))
-    )
+    visits = visits or (b.kind == "us" and _same_partition(a.position, b.position))
     return same and visits and a.kind in _WITHIN.get(b.kind, (b.kind,))
 
 
@@ -106,7 +108,9 @@ def boundaries(small: Design, large: Design) -> int | None:
         count += 1
     own, more = list(_blocks(small.groupings)), list(_blocks(large.groupings))
     for partition, basis in own:
-        if not any(np.array_equal(partition, other) and spans(wide, basis) for other, wide in more):
+        if not any(
+            _same_partition(partition, other) and spans(wide, basis) for other, wide in more
+        ):
             return None
     return count + max(sum(len(b) for _, b in more) - sum(len(b) for _, b in own), 0)
 
@@ -120,7 +124,11 @@ def likelihood_table(fits: Mapping[str, tuple[Design, Estimates]], *notes: str) 
     rows, kinds = {}, set()
     for name, (design, fit) in fits.items():
         count = len(design.parameters)
-        row = {"status": fit.status.value, "parameters": count, "loglik": fit.loglik}
+        row: dict[str, Any] = {
+            "status": fit.status.value,
+            "parameters": count,
+            "loglik": fit.loglik,
+        }
         row |= {
             "aic": 2 * count - 2 * fit.loglik,
             "bic": count * math.log(sample_size(design)) - 2 * fit.loglik,
@@ -136,7 +144,7 @@ def likelihood_table(fits: Mapping[str, tuple[Design, Estimates]], *notes: str) 
         if nested:
             fewer, loglik, label, edges = max(nested)
             chi2, df = max(2 * (fit.loglik - loglik), 0.0), count - fewer
-            p = special.chdtrc(df, chi2)
+            p: Any = special.chdtrc(df, chi2)
             if edges:
                 p = (
                     (p + (special.chdtrc(df - 1, chi2) if df > 1 else 0.0)) / 2

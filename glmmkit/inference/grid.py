@@ -44,6 +44,7 @@ class Grid:
             raise InputError(f"{spec!r} names a factor twice")
         if (count := prod(len(self.points[name]) for name in self.named)) > MAX_MEANS:
             raise InputError(f"{spec!r} makes {count:,} means, over the limit of {MAX_MEANS:,}")
+        self.compared = prod(len(self.points[name]) for name in self.focal)
         spread = self._spread(self.named)
         labels = {name: self._labels(name, spread[name]) for name in self.by + self.focal}
         self.cells = pd.DataFrame(labels, range(count))

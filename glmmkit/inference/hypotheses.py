@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,27 +16,38 @@ from glmmkit.model.estimates import Estimates
 DF_METHODS = ("satterthwaite", "kenward-roger")
 
 
+class Blind(NamedTuple):
+    """Directions in which the coefficients run to infinity or are not determined.
+
+    Each is of unit length on the unit-free basis, which `to_user` takes to the coefficients.
+    """
+
+    directions: Floats
+    to_user: Floats
+
+    def spares(self, contrasts: Floats) -> Bools:
+        size = np.linalg.norm(contrasts @ self.to_user, axis=1, keepdims=True)
+        return (np.abs(contrasts @ self.directions.T) <= 1e-6 * size).all(axis=1)
+
+
 @dataclass(frozen=True)
 class Wald:
     """Normal estimates with a known covariance, or one with `freedom` degrees of freedom.
 
-    A contrast is a row c, for c'β. It has no standard error if it touches a `blind` row.
+    A contrast is a row c, for c'β. It has no standard error if it moves in a `blind` direction.
     """
 
     estimate: Floats
     covariance: Floats
-    blind: Floats
+    blind: Blind | None
     description: str = "Wald, by the normal distribution"
     freedom: float = math.inf
 
-    def determined(self, contrasts: Floats) -> Bools:
-        scale = np.abs(contrasts) @ np.abs(self.blind).T
-        unit = np.abs(contrasts).max(axis=1, initial=0.0)[:, None] * 1e-6
-        return (np.abs(contrasts @ self.blind.T) <= 1e-6 * scale + unit).all(axis=1)
-
     def se(self, contrasts: Floats) -> Floats:
         variances = np.maximum(_quadratic(contrasts, self.covariance), 0.0)
-        return np.where(self.determined(contrasts), np.sqrt(variances), np.nan)
+        return np.where(
+            self.blind.spares(contrasts) if self.blind else True, np.sqrt(variances), np.nan
+        )
 
     def df(self, contrasts: Floats) -> Floats:
         return np.full(len(contrasts), self.freedom)
@@ -132,21 +143,20 @@ def reference_of(design: Design, estimates: Estimates, df: str | None = None) ->
     return Wald(*known)
 
 
-def _blind_directions(design: Design, estimates: Estimates) -> Floats:
-    """Those in which the coefficients run to infinity, or are not determined."""
-    covariance = estimates.coefficient_covariance
+def _blind_directions(design: Design, estimates: Estimates) -> Blind | None:
+    covariance, unbounded = estimates.coefficient_covariance, estimates.unbounded
     undefined = np.isnan(covariance.diagonal())
-    if estimates.unbounded is None or undefined.any():
-        unbounded = False if estimates.unbounded is None else estimates.unbounded
-        return np.eye(len(covariance))[undefined | unbounded]
+    if unbounded is None and not undefined.any():
+        return None
     from glmmkit.likelihood.reporting import coefficient_map
 
     to_user = coefficient_map(design)
-    values, vectors = np.linalg.eigh(
-        np.linalg.solve(to_user, np.linalg.solve(to_user, covariance).T)
-    )
-    blind = (to_user @ vectors[:, values < 1e-11 * max(values[-1], 1.0)]).T
-    return blind / np.abs(blind).max(axis=1, keepdims=True)
+    if undefined.any():
+        lost = undefined if unbounded is None else undefined | unbounded
+        return Blind(np.diag(np.linalg.norm(to_user, axis=1))[lost], to_user)
+    on_basis = np.linalg.solve(to_user, np.linalg.solve(to_user, covariance).T)
+    values, vectors = np.linalg.eigh(on_basis)  # the covariance leaves those directions out
+    return Blind((to_user @ vectors[:, values < 1e-11 * max(values[-1], 1.0)]).T, to_user)
 
 
 def tail_of(level: float) -> float:

@@ -11,13 +11,15 @@ from scipy import special
 from glmmkit import progress
 from glmmkit.arrays import Floats
 from glmmkit.errors import InputError, suggestion
-from glmmkit.inference.hypotheses import tail_of, titled
+from glmmkit.inference.hypotheses import Wald, tail_of, titled
+from glmmkit.inference.rows import refuse_cox
 from glmmkit.inference.separation import held_deviance, unbounded_columns
 from glmmkit.inference.simulation import finite_values
+from glmmkit.inference.terms import wald_columns
 from glmmkit.likelihood.profile import Surface, crossing
 from glmmkit.methods import Settings, estimate
 from glmmkit.model.design import Design
-from glmmkit.model.estimates import Estimates
+from glmmkit.model.estimates import Estimates, Status
 
 # The variance of the latent residual whose threshold gives a binary response.
 _LATENT = {"logit": math.pi**2 / 3, "probit": 1.0, "cloglog": math.pi**2 / 6}
@@ -27,12 +29,14 @@ def interval_table(
     design: Design,
     estimates: Estimates,
     settings: Settings,
+    wald: Wald,
     method: str | None,
     names: str | Sequence[str] | None,
     level: float,
     refits: Callable[[], Floats],
 ) -> pd.DataFrame:
     methods = ["profile", "bootstrap"] if estimates.draws is None else ["posterior"]
+    methods = ["restricted"] * estimates.reml + methods
     if method not in (None, *methods):
         raise InputError(
             f"this fit has no {method!r} intervals; {suggestion(str(method), methods)}"
@@ -42,7 +46,8 @@ def interval_table(
         return posterior_intervals(design, estimates.draws, places, tail)
     if method == "bootstrap":
         return bootstrap_intervals(design, estimates, refits(), places, tail)
-    return profile_intervals(design, settings, places, tail)
+    restricted = (method or methods[0]) == "restricted"
+    return profile_intervals(design, settings, places, tail, wald if restricted else None)
 
 
 def names_of(design: Design) -> list[str]:
@@ -124,12 +129,17 @@ def _share_note(design: Design, places: list[int]) -> str:
 
 
 def profile_intervals(
-    design: Design, settings: Settings, places: list[int], tail: float
+    design: Design, settings: Settings, places: list[int], tail: float, wald: Wald | None
 ) -> pd.DataFrame:
-    if design.survival is not None:
-        raise InputError("profile intervals are not available for Cox models")
-    fit = estimate(design, "fisher", Settings(reml=False, quadrature=settings.quadrature))
-    surface, kinds = Surface(design, finite_values(fit), settings.quadrature), _kinds(design)
+    """Given `wald`, the restricted likelihood is profiled. It has no coefficients: they get t's."""
+    refuse_cox(design, "profile intervals")
+    reml, linear = wald is not None, design.family.name == "gaussian"
+    fit = estimate(design, "fisher", Settings(reml=reml, quadrature=settings.quadrature))
+    if fit.status == Status.NOT_CONVERGED or (
+        fit.status == Status.SEPARATED and fit.unbounded is None
+    ):
+        raise InputError("a profile starts from a finite maximum, and this fit has none")
+    surface, kinds = Surface(design, finite_values(fit), settings.quadrature, reml), _kinds(design)
     cutoff, infinite = (
         float(special.chdtri(1, 2 * tail)),
         unbounded_columns(design, fit, settings, tail),
@@ -140,7 +150,10 @@ def profile_intervals(
         kind, power = kinds[j], _power(design, kinds[j])
         if kind in ("fixed", "zi") and fit.unbounded is not None and fit.unbounded[j]:
             return [infinite["lower"][j], infinite["upper"][j]]
-        if kind == "fixed" and design.family.name == "gaussian":
+        if kind == "fixed" and wald:
+            usual = wald_columns(wald, wald.estimate[[j]], np.eye(len(wald.estimate))[[j]], tail)
+            return [usual["lower"][0], usual["upper"][0]]
+        if kind == "fixed" and linear:
             deviance, centre = held_deviance(design, j, fit.loglik, settings), fit.coefficients[j]
             stride = 1.05 * math.sqrt(cutoff * fit.coefficient_covariance[j, j])
             return [crossing(deviance, centre, 0.0, sign * stride, cutoff) for sign in (-1, 1)]
@@ -161,9 +174,10 @@ def profile_intervals(
     table = _table(design, fit.values(), places, np.array([limits_of(j) for j in places]))
     return titled(
         table,
-        f"{100 - 200 * tail:g}% profile likelihood intervals",
-        "The estimates and profiles are by maximum likelihood, not REML."
-        * (design.family.name == "gaussian"),
+        f"{100 - 200 * tail:g}% profile {'REML' if reml else 'likelihood'} intervals",
+        f"The fixed effects have t intervals ({wald.description})." if wald else "",
+        "By maximum likelihood, as in lme4. With few groups, restricted intervals cover better."
+        * (linear and not reml),
         _share_note(design, places),
         "A blank limit was not found: use the bootstrap."
         * bool(table[["lower", "upper"]].isna().any(axis=None)),

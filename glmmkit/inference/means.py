@@ -142,13 +142,12 @@ class Margins:
         )
         typical = " in a typical group" * bool(self.model.design.groupings)
         axis = f"{'Trend' if self.trend else 'Mean'}{typical}, {100 - 200 * self.tail:g}% interval"
-        table.attrs |= {"focal": len(self.grid.focal), "axis": axis}
+        table.attrs |= {"focal": len(self.grid.focal), "compared": self.grid.compared, "axis": axis}
         return table
 
     def contrasts(self, control: Any = None, adjust: str | None = None) -> pd.DataFrame:
         """All pairs of the focal cells, or each against `control`; True means the first."""
-        grid, cells = self.grid, self.grid.cells
-        size = int(np.prod([len(grid.points[name]) for name in grid.focal]))
+        grid, cells, size = self.grid, self.grid.cells, self.grid.compared
         names = [
             " ".join(map(level_label, row)) for row in cells[grid.focal][:size].to_numpy(object)
         ]

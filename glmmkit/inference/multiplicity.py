@@ -47,7 +47,7 @@ def _largest_t_tail(covariance: Floats) -> Callable[[float, float], float]:
 
 def adjusted(
     method: str, p: Floats, statistic: Floats, df: Floats, covariance: Floats, tail: float
-) -> tuple[Floats, Floats]:
+) -> tuple[np.ndarray, np.ndarray]:
     """The family's p-values, and the multiples of the standard errors for joint intervals."""
     count = len(p)
     if method == "none" or count == 1:

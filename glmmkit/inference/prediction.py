@@ -60,7 +60,7 @@ def linear_predictors(
     eta = rows.offset + coefficients[..., :count] @ rows.fixed
     for (_, codes, z), predicted in zip(rows.groupings, effects, strict=False):
         eta += (codes >= 0) * np.einsum("...ia,ai->...i", predicted.estimate[..., codes, :], z)
-    if rows.zi is None:
+    if rows.zi is None or rows.zi_offset is None:
         return eta, None
     return eta, rows.zi_offset + coefficients[..., count : count + len(rows.zi)] @ rows.zi
 

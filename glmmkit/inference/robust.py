@@ -44,7 +44,7 @@ def robust_reference(
     if design.survival is not None:
         raise InputError("robust standard errors are not available for Cox models")
     name, codes, labels = clusters_of(model, name)
-    within = {grouping.name: grouping.codes for grouping in design.groupings}
+    within: dict[str, np.ndarray] = {grouping.name: grouping.codes for grouping in design.groupings}
     if design.residual is not None and design.residual.kind != "diag":
         within["the residual's subjects"] = design.residual.subject
     for inner, inner_codes in within.items():

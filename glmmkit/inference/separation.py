@@ -61,7 +61,7 @@ def separated_cells(model: Model, estimates: Estimates) -> str:
         if len(term.variables) == 1 and len(own) and np.isin(own, (0, 1)).all():
             variable = term.variables[0]
             if variable in levels:
-                named = {names[j]: matrix[j] == 1 for j in term.columns}
+                named: dict[str, np.ndarray] = {names[j]: matrix[j] == 1 for j in term.columns}
                 rest = [
                     label
                     for level in levels[variable]

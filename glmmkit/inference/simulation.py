@@ -8,6 +8,7 @@ from scipy import special
 
 from glmmkit.arrays import Floats
 from glmmkit.errors import InputError
+from glmmkit.inference.prediction import linear_predictors
 from glmmkit.inference.rows import fitted_rows, refuse_cox
 from glmmkit.model.design import Design
 from glmmkit.model.estimates import Estimates, covariances_of
@@ -38,12 +39,8 @@ class Simulator:
         if values.shape != (len(design.parameters),):
             names = ", ".join(parameter.name for parameter in design.parameters)
             raise InputError(f"give one value for each parameter: {names}")
-        count = len(rows.fixed)
-        self.eta = rows.offset + values[:count] @ rows.fixed
-        self.kept = None  # each row's chance of not being an excess zero
-        if rows.zi is not None:
-            zeta = rows.zi_offset + values[count : count + len(rows.zi)] @ rows.zi
-            self.kept = special.expit(-zeta)
+        self.eta, zeta = linear_predictors(rows, values)
+        self.kept = None if zeta is None else special.expit(-zeta)  # 1 - P(excess zero)
         self._groups = [
             (len(grouping.levels), laid.codes, square_root(covariance) @ laid.effects)
             for grouping, laid, covariance in zip(

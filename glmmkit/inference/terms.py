@@ -67,7 +67,7 @@ def _type_two(mixing: Floats, own: Ints, others: Ints, root: Floats) -> Floats:
     return (left / np.square(left).sum(axis=1, keepdims=True)) @ root
 
 
-def _type_three(mixing: Floats, own: Ints, others: Ints) -> Floats:
+def _type_three(mixing: Floats, own: Ints, others: Ints) -> np.ndarray:
     """Free of the `others`, and orthogonal to the hypotheses of the terms that contain this one."""
     free = _null(mixing[:, others])
     higher = _null(free @ mixing[:, own]) @ free @ mixing
@@ -88,7 +88,7 @@ def term_tests(model: Model, wald: Wald, kind: int) -> pd.DataFrame:
     terms = [set(term) for term in coding.predictor.terms]
     numeric = {j for j, shape in enumerate(coding.shapes) if not isinstance(shape, tuple)}
     count, root = len(mixing), columns.triangle
-    if model.family.name != "gaussian" and not len(wald.blind) and np.isinf(wald.freedom):
+    if model.family.name != "gaussian" and wald.blind is None and np.isinf(wald.freedom):
         root = np.linalg.inv(np.linalg.cholesky(wald.covariance[:count, :count]))
     rows = []
     for term, own in zip(terms, places, strict=True):

@@ -134,10 +134,10 @@ class _Predicted:
         )
         scales = count + np.flatnonzero(covariance.diagonal()[count:])
         steps = np.diag(1e-4 * np.sqrt(covariance.diagonal()))[scales]
-        slopes = [
+        changes = [
             (variance(self.values + h) - variance(self.values - h)) / (2 * h.sum()) for h in steps
         ]
-        slopes = np.reshape(slopes, (len(scales), len(self.eta)))
+        slopes = np.reshape(changes, (len(scales), len(self.eta)))
         return np.einsum("ai,ai->i", covariance[np.ix_(scales, scales)] @ slopes, slopes)
 
     def from_likelihood(
@@ -265,7 +265,7 @@ def _some(rows: Layout, some: slice) -> Layout:
         return None if array is None else np.nan_to_num(array[..., some])
 
     groups = tuple(GroupLayout(name, taken(codes), taken(z)) for name, codes, z in rows.groupings)
-    return Layout(*map(taken, rows[:4]), groups, *map(taken, rows[5:]))  # type: ignore[call-arg, arg-type]
+    return Layout(*map(taken, rows[:4]), groups, *map(taken, rows[5:]))  # type: ignore[call-arg]
 
 
 def _residual_variance(design: Design, values: Floats, size: Floats) -> Floats:

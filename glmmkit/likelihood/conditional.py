@@ -47,8 +47,8 @@ class Conditional:
         sensitivity = self.laplace.work.border[: len(to_user)].copy()
         for row in sensitivity:
             solve_upper(layout.pattern, self.mode.factor, row)
-        sensitivity = np.linalg.solve(to_user.T, sensitivity)
-        slope = -sum(sensitivity[:, e] * w for e, w in zip(elements, loadings, strict=True))
+        by_coefficient = np.linalg.solve(to_user.T, sensitivity)
+        slope = -sum(by_coefficient[:, e] * w for e, w in zip(elements, loadings, strict=True))
         variance, fitted = np.zeros(elements.shape[1]), positions(layout)
         for a, b in combinations_with_replacement(range(len(z)), 2):
             weight = (1 + (a != b)) * loadings[a] * loadings[b]
@@ -61,7 +61,8 @@ class Conditional:
         """Entries of H⁻¹. Those of levels that met in the data are known; the rest take a solve."""
         pattern, out = self.layout.pattern, np.empty(len(rows))
         met = np.isin(rows * pattern.size + columns, fitted_rows * pattern.size + fitted)
-        out[met] = self.laplace.work.inverse[locate(pattern, rows[met], columns[met])]
+        slots = locate(pattern, rows[met].astype(np.uint32), columns[met].astype(np.uint32))
+        out[met] = self.laplace.work.inverse[slots]
         others = np.flatnonzero(~met)
         for column in np.unique(columns[others]):
             solved = np.zeros(pattern.size)

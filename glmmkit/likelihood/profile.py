@@ -28,12 +28,14 @@ _ITERATION = Iteration(tolerance=1e-9)
 
 
 class Surface:
-    """The likelihood (never REML) of a fitted design, opened again at its maximum."""
+    """The likelihood of a fitted design, opened again at its maximum."""
 
-    def __init__(self, design: Design, values: Floats, quadrature: int | str) -> None:
+    def __init__(
+        self, design: Design, values: Floats, quadrature: int | str, reml: bool = False
+    ) -> None:
         self.objective: Any
         if design.family.name == "gaussian":
-            self.objective = linear = linear_objective(design, False)
+            self.objective = linear = linear_objective(design, reml)
             self.blocks, self._inside = linear.blocks, linear.start()
             gamma, theta = np.zeros(len(design.fixed.names)), linear.theta_of(values)
             self._reported = lambda at: _without(len(gamma), *linear.reported(gamma, at))

@@ -12,8 +12,8 @@ from glmmkit.latent import products
 from glmmkit.latent.gaussian import CrossProducts, GaussianWork, _read_rows, marginal, weighting_of
 from glmmkit.latent.layout import Layout, unpack
 from glmmkit.likelihood import reporting
-from glmmkit.likelihood.ascent import Outcome, Search, advance, begin
-from glmmkit.likelihood.cone import settle
+from glmmkit.likelihood.ascent import Outcome, Search, _judge, _launch, begin
+from glmmkit.likelihood.cone import confine, settle
 from glmmkit.likelihood.linear import Linear
 from glmmkit.likelihood.restarts import other_covariances
 from glmmkit.model.design import Design
@@ -21,7 +21,7 @@ from glmmkit.numerics import dense
 from glmmkit.numerics.jit import kernel
 
 _MOST_ITERATIONS = 25
-_TRY, _CONVERGED = int(Outcome.TRY), int(Outcome.CONVERGED)
+_TRY, _CONVERGED, _OUTSIDE = int(Outcome.TRY), int(Outcome.CONVERGED), int(Outcome.OUTSIDE)
 
 
 class LinearRefits:
@@ -90,7 +90,10 @@ def _climb_each(
         while outcome == _TRY:
             value = marginal(layout, sums, work, theta, search.score, search.information)
             if math.isnan(value) or not work.variance.moved[0]:
-                outcome = advance(search, value, 1e-14 * (sums.xx[p, p] / theta[0] + abs(value)))
+                outcome = _judge(search, value, 1e-14 * (sums.xx[p, p] / theta[0] + abs(value)))
+            if outcome == _OUTSIDE:
+                gain = confine(search.cone, search.lower, theta, search.score, search.step)
+                outcome = _launch(search, gain)
         if outcome != _CONVERGED:
             continue
         out = found[at]

@@ -18,7 +18,7 @@ from glmmkit.model.factors import level_label
 from glmmkit.report.figures import COLOURS, panels
 
 _MARKERS, _LINES = "osD^vPX", ("-", "--", "-.", ":")
-_MOST_NAMED, _LONGEST = 60, 40  # rows of a panel; characters of a label
+_MOST_NAMED, _LONGEST = 70, 40  # rows of a panel; characters of a label
 
 
 def _short(label: Any) -> str:
@@ -57,9 +57,10 @@ def _forest(panel: Axes, rows: pd.DataFrame, null: float | None, height: int = 0
     )
     panel.plot(rows.estimate, y, "o", color=COLOURS[0], markersize=4 if named else 1)
     for beyond, edge, marker in ((ends[0] < left, left, "<"), (ends[1] > right, right, ">")):
-        panel.plot(
-            np.full(beyond.sum(), edge), y[beyond], marker, color=COLOURS[0], ms=4, clip_on=False
-        )
+        if beyond.any():
+            panel.plot(
+                edge + 0 * y[beyond], y[beyond], marker, color=COLOURS[0], ms=4, clip_on=False
+            )
     if null is not None:
         panel.axvline(null, color="0.55", lw=0.7, zorder=0)
     panel.set(xlim=(left, right), ylim=(max(len(rows), height) - 0.4, -0.6))
@@ -71,13 +72,13 @@ def _forest(panel: Axes, rows: pd.DataFrame, null: float | None, height: int = 0
 
 def _columns(table: pd.DataFrame) -> list[pd.DataFrame]:
     """Long tables go in several panels, so that every name can be read."""
-    count = -(-len(table) // 50)
+    count = -(-len(table) // _MOST_NAMED)
     height = -(-len(table) // count)
     return [table.iloc[start : start + height] for start in range(0, len(table), height)]
 
 
 def _height(rows: int) -> float:
-    return 0.8 + (0.24 if rows < 30 else 0.16) * min(rows, _MOST_NAMED)
+    return 0.8 + (0.24 if rows < 30 else 0.135) * min(rows, _MOST_NAMED)
 
 
 def plot_coefficients(table: pd.DataFrame, ratio: str | None, axes: Any = None) -> Figure:
@@ -88,27 +89,20 @@ def plot_coefficients(table: pd.DataFrame, ratio: str | None, axes: Any = None) 
     if rows.empty:
         raise InputError("the model has no fixed effects to plot")
     rows = rows[["estimate", "lower", "upper"]]
-    parts = _columns(
-        rows.clip(-700, 700).map(np.exp).where(np.isfinite(rows), rows.clip(0)) if ratio else rows
+    with np.errstate(over="ignore"):
+        parts = _columns(rows.apply(np.exp) if ratio else rows)
+    figure, grid = panels(
+        [""] * len(parts), axes, ("", ""), (5.5 if len(parts) < 2 else 4, _height(len(parts[0])))
     )
-    figure, grid = panels([""] * len(parts), axes, ("", ""), (5.5, _height(len(parts[0]))))
     for panel, own in zip(grid, parts, strict=True):
-        if ratio:
-            panel.set_xscale("log")
-            panel.xaxis.set_major_formatter("{x:g}")
-            span = np.log10(
-                own.where(np.isfinite(own) & (own > 0))
-                .stack()
-                .agg(["min", "max"])
-                .clip([0, 1], [1, np.inf])
-            )
-            panel.set_xticks([], minor=True)
-            if (width := span.iloc[1] - span.iloc[0]) < 2.5:
-                steps = [1, 2, 5] if width > 0.9 else [1, 1.2, 1.5, 2, 3, 4, 5, 6, 8]
-                panel.xaxis.set_major_locator(
-                    LogLocator(subs=steps) if width > 0.3 else MaxNLocator(6)
-                )
+        panel.set_xscale("log" if ratio else "linear")
         _forest(panel, own, 1.0 if ratio else 0.0, len(parts[0]))
+        if ratio:
+            decades = np.ptp(np.log10(panel.get_xlim()))
+            logarithmic = LogLocator(subs=[1, 2, 5] if decades < 2.5 else [1], numticks=8)
+            panel.xaxis.set_major_locator(logarithmic if decades > 0.9 else MaxNLocator(6))
+            panel.xaxis.set_major_formatter("{x:g}")
+            panel.minorticks_off()
         _label(panel, f"{(ratio or 'estimate').capitalize()} and 95% interval")
     return figure
 
@@ -119,14 +113,14 @@ def plot_summary(table: pd.DataFrame, axes: Any = None) -> Figure:
         raise InputError(f"a page holds 400 parameters, not {len(table):,}; name some")
     parts = _columns(table)
     if axes is None:
-        size = (5.5 * len(parts), _height(len(parts[0])) + 0.3)
+        size = (max(6.5, 4.6 * len(parts)), _height(len(parts[0])) + 0.3)
         ratios = [3, 1] * len(parts)
         axes = pyplot.subplots(1, len(ratios), figsize=size, width_ratios=ratios, layout="tight")[1]
     figure, grid = panels(["Mean and 95% interval", "R-hat"] * len(parts), axes, ("", ""))
     top = max(1.02, np.nanmax(np.append(table.rhat[np.isfinite(table.rhat)], 1.0)) * 1.01)
     for left, right, own in zip(grid[::2], grid[1::2], parts, strict=True):
         sizes = own[["lower", "upper"]].abs().max(axis=1)
-        if sizes.max() > 30 * (small := sizes[sizes > 0].quantile(0.2)):  # keep small ones in sight
+        if sizes.max() > 15 * (small := sizes[sizes > 0].quantile(0.2)):  # keep small ones in sight
             left.set_xscale("symlog", linthresh=10 ** np.ceil(np.log10(small)))
             left.xaxis.set_major_formatter("{x:g}")
         _forest(left, own, 0.0, len(parts[0]))
@@ -169,7 +163,7 @@ def plot_residuals(quantile: Floats, fitted: Floats, axes: Any = None) -> Figure
         ["Normal quantile plot", "Against the prediction"], axes, ("", ""), (3.9, 3.1)
     )
     scores, count = special.ndtri(quantile.clip(1e-12, 1 - 1e-12)), len(quantile)
-    dots = {
+    dots: dict[str, Any] = {
         "ms": 3 if count < 1000 else 1.5,
         "mew": 0,
         "color": COLOURS[0],
@@ -177,7 +171,7 @@ def plot_residuals(quantile: Floats, fitted: Floats, axes: Any = None) -> Figure
     }
     ranks = np.unique(np.rint(count * special.ndtr(np.linspace(-5, 5, 400))).clip(1, count))
     band = [special.ndtri(special.betaincinv(ranks, count + 1 - ranks, p)) for p in (0.025, 0.975)]
-    left.fill_between(special.ndtri((ranks - 0.5) / count), *band, color="0.87", lw=0)
+    left.fill_between(special.ndtri((ranks - 0.5) / count), band[0], band[1], color="0.87", lw=0)
     left.axline((0, 0), slope=1, color="0.45", lw=0.7)
     left.plot(special.ndtri((np.arange(count) + 0.5) / count), np.sort(scores), "o", **dots)
     _label(left, "Expected, with a pointwise 95% band", "Quantile residual")
@@ -217,6 +211,7 @@ def plot_rootogram(y: Floats, replicates: Iterable[Floats], name: str, axes: Any
     ]
     panel.axhline(0, color="0.2", lw=0.7)
     panel.use_sticky_edges = False
+    panel.autoscale_view()
     panel.locator_params(axis="x", integer=True)
     _legend(panel, ["Observed", "Expected", "95% range of a bar's end"], handles)
     _label(panel, name, "Square root of the frequency")
@@ -282,7 +277,7 @@ def plot_means(table: pd.DataFrame, axes: Any = None) -> Figure:
             place, own.estimate, marker=marker, ls=style, color=colour, ms=5, lw=1.2
         )
     if not numeric:
-        slanted = {"rotation": 45, "ha": "right"} if sum(map(len, ticks)) > 55 else {}
+        slanted: Any = {"rotation": 45, "ha": "right"} if sum(map(len, ticks)) > 55 else {}
         panel.set_xticks(range(len(ticks)), list(ticks), parse_math=False, **slanted)
         panel.set_xlim(-0.5, len(ticks) - 0.5)
     if lines:
@@ -297,7 +292,7 @@ def plot_convergence(histories: Mapping[str, pd.DataFrame], axes: Any = None) ->
     histories = {name: history for name, history in histories.items() if len(history)}
     if not histories:
         raise InputError("a Gibbs fit has no path to a maximum; plot its trace")
-    names = list(dict.fromkeys(name for history in histories.values() for name in history))
+    names = list(dict.fromkeys(str(name) for history in histories.values() for name in history))
     names = names[:1] + names[1:][-23:]
     titles = ["Log-likelihood below the last" if name == "loglik" else name for name in names]
     figure, grid = panels(titles, axes, ("Iteration", ""))
@@ -314,6 +309,9 @@ def plot_convergence(histories: Mapping[str, pd.DataFrame], axes: Any = None) ->
                 path, color=colour, ls=line, marker=marker if len(path) < 40 else "", ms=3
             )
         panel.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        if max(map(len, histories.values())) > 60:  # a slow method must not hide the quick ones
+            panel.set_xscale("symlog", linthresh=10)
+            panel.xaxis.set_major_formatter("{x:g}")
         if panel is grid[0]:
             _legend(panel, list(histories), handles)
     return figure

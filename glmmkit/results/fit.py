@@ -266,13 +266,14 @@ class Fit:
         refits: int = 1000,
         seed: Any = 0,
     ) -> Table:
-        """By "profile" likelihood or the "bootstrap"; of a Gibbs fit, the "posterior".
+        """By the "restricted" likelihood's profile, the "profile" likelihood or the "bootstrap";
+        of a Gibbs fit, the "posterior". The default is the first that applies.
 
         `names` are parameters or kinds, such as "sd" or "icc"; by default all.
         """
         from glmmkit.inference.intervals import interval_table
 
-        fitted = self.model.design, self.estimates, self.settings
+        fitted = self.model.design, self.estimates, self.settings, self._wald
         return Table.of(
             interval_table(*fitted, method, names, level, lambda: self._refits(refits, seed))
         )

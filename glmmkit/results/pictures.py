@@ -38,7 +38,8 @@ def _random_effects(fit: "Fit", axes: Any) -> Figure:
 
 
 def _residuals(fit: "Fit", axes: Any, seed: Any = 0) -> Figure:
-    return fit_plots.plot_residuals(*fit.simulated_residuals(seed=seed)[:2], axes)
+    quantile, fitted, _ = fit.simulated_residuals(seed=seed)
+    return fit_plots.plot_residuals(quantile, fitted, axes)
 
 
 def _replicated(fit: "Fit", seed: Any) -> tuple[Any, Any, str]:
