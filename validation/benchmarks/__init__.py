@@ -1,0 +1,1 @@
+"""glmmkit beside its peers. `workloads.py` is the table to add to."""

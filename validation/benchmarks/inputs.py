@@ -1,0 +1,65 @@
+"""Writes a workload's files, in the form that each peer reads, and gives the job that names them."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import glmmkit as gk
+from glmmkit.api.bugs import compile_model
+from glmmkit.bayes.examples import example_files
+from glmmkit.bayes.formula.translate import TABLE
+from glmmkit.bayes.language.values import read_data
+from glmmkit.bayes.language.writing import model_text, values_text
+from validation.benchmarks.workloads import Bugs, Problem
+
+
+def frame_job(problem: Problem, folder: Path, for_r: bool) -> dict:
+    """Everyone gets grouping factors as categories, and a binary response as 0 and 1."""
+    frame = problem.frame().copy()
+    model = gk.Model(problem.formula, frame, problem.family, zi=problem.zi)
+    for grouping in model.design.groupings:
+        frame[grouping.name] = frame[grouping.name].astype("category")
+    if model.response_name in frame and problem.family == "binomial":
+        frame[model.response_name] = model.design.y
+    frame.to_pickle(folder / "frame.pickle")
+    job = {"formula": problem.formula, "family": problem.family, "zi": problem.zi}
+    if for_r:
+        frame.to_csv(folder / "frame.csv", index=False)
+        factors = frame.select_dtypes("category")
+        levels = {name: list(map(str, factors[name].cat.categories)) for name in factors}
+        job |= {"csv": folder / "frame.csv", "levels": levels}
+    return job | {"pickle": folder / "frame.pickle"}
+
+
+def posterior_job(problem: Problem, folder: Path) -> dict:
+    job = frame_job(problem, folder, for_r=True)
+    model = gk.Model(problem.formula, pd.read_pickle(job["pickle"]), problem.family)
+    design = model.design
+    start = design.family.start(design.y, design.size)
+    arrays = {
+        "y": design.y,
+        "centre": start.mean(),
+        "unit": start.std() if problem.family == "gaussian" else 1.0,
+    }
+    for name, columns in [("", design.fixed), *enumerate(g.effects for g in design.groupings)]:
+        arrays |= {f"basis{name}": columns.basis, f"back{name}": np.linalg.inv(columns.triangle)}
+    arrays |= {f"codes{k}": grouping.codes for k, grouping in enumerate(design.groupings)}
+    np.savez(folder / "design.npz", **arrays)
+    exported = gk.export_bugs(model, folder=folder / "jags")
+    return job | {"arrays": folder / "design.npz", "jags": exported, "monitor": [TABLE]}
+
+
+def bugs_job(workload: Bugs, folder: Path, openbugs: Path | None) -> dict:
+    """JAGS gets the same model, data and initial values, rewritten in its dialect."""
+    if workload.name.islower():
+        model, data, inits = *example_files(workload.name), []
+    else:
+        model, data, *inits = (
+            openbugs / f"{workload.name}{part}.txt" for part in ("model", "data", "inits", "inits1")
+        )
+    (folder / "model.bug").write_text(model_text(compile_model(model, data).graph.statements))
+    for name, source in zip(("data", "inits1", "inits2"), [data, *inits], strict=False):
+        (folder / f"{name}.R").write_text(values_text(read_data(source).values, "jags"))
+    sources = [model, data, inits or None]
+    return {"sources": sources, "jags": folder, "monitor": workload.monitor.split()}

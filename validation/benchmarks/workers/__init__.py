@@ -1,0 +1,1 @@
+"""What runs in the timed processes: each reads jobs as lines of JSON, and answers them."""
