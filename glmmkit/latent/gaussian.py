@@ -173,3 +173,14 @@ def marginal(
     variance.absolute_information(work.variance, len(score), information)
     deviance = log_determinant + sums.freedom * (LOG_2PI + math.log(sigma2)) + squares / sigma2
     return sums.constant - 0.5 * deviance
+
+
+@kernel(allocates=False)
+def least_squares(schur: Floats, sigma: float, gamma: Floats, axes: Floats) -> None:
+    """After `marginal`, add the generalised least-squares fit to γ, and make `axes` σR⁻¹."""
+    p = len(gamma)
+    for j in range(p):
+        axes[j, j] = sigma
+    dense.solve(schur, p, axes, p, False)
+    for j in range(p):
+        dense.add_multiple(schur[p, j] / sigma, axes[j], gamma)

@@ -172,7 +172,8 @@ def _apply_secants(search: Search, iterations: int) -> None:
 
 
 @kernel(allocates=False)
-def _propose(search: Search, secants: int) -> float:
+def propose(search: Search, secants: int) -> float:
+    """Newton's step and its gain, using the steps of so many past iterations: see `newton_step`."""
     for i in range(len(search.point)):
         dense.copy(search.information[i], search.curvature[i])
     _factorise(search)
@@ -183,13 +184,13 @@ def _propose(search: Search, secants: int) -> float:
 
 
 def _confine(search: Search) -> float:
-    """Apart from `_propose`, so that a fit that never meets a boundary need not compile it."""
+    """Apart from `propose`, so that a fit that never meets a boundary need not compile it."""
     return confine(search.cone, search.lower, search.trial, search.score, search.step)
 
 
-def predict_gain(search: Search, secants: int = 0) -> float:
+def predict_gain(search: Search) -> float:
     """Set `step` from `trial` and its score and information, and return what it should gain."""
-    gain = _propose(search, secants)
+    gain = propose(search, 0)
     return _confine(search) if gain < 0 else gain
 
 
@@ -244,5 +245,5 @@ def _judge(search: Search, value: float, noise: float) -> int:
     dense.copy(search.score, search.point_score)
     search.path[state.iterations, 0] = value
     dense.copy(point, search.path[state.iterations][1:])
-    gain = _propose(search, state.iterations if remembered else 0)
+    gain = propose(search, state.iterations if remembered else 0)
     return Outcome.OUTSIDE.value if gain < 0 else _launch(search, gain)

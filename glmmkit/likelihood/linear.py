@@ -2,13 +2,20 @@
 
 import math
 from functools import cached_property, partial
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from glmmkit.arrays import Floats
 from glmmkit.errors import InputError
-from glmmkit.latent.gaussian import cross_products, gaussian_work, marginal, weighting_of
+from glmmkit.latent.gaussian import (
+    cross_products,
+    gaussian_work,
+    least_squares,
+    marginal,
+    weighting_of,
+)
 from glmmkit.latent.layout import identity_entries, layout_of
 from glmmkit.likelihood import reporting
 from glmmkit.likelihood.ascent import Search
@@ -31,7 +38,7 @@ class Linear:
         self.design, self.layout, self.restricted = design, layout_of(design), reml
         self.sums = cross_products(design, self.layout, reml)
         self.work = gaussian_work(self.layout, self.sums, weighting_of(design))
-        self.blocks = np.append(1, self.layout.blocks)
+        self.blocks = np.array([1, *self.layout.blocks.tolist()], np.int64)
         self._information = np.empty((len(self.layout.entries) + 1,) * 2)
         self._squares = float(self.sums.xx[-1, -1])
         self._explained = float(self.sums.shift @ self.sums.shift) * len(design.y)
@@ -41,14 +48,17 @@ class Linear:
 
     def start(self, relative: Floats | None = None) -> Floats:
         """The least-squares variance, shared out so that Σ/σ² has the entries `relative`."""
-        identity = identity_entries(self.layout)
-        relative = identity / max(len(self.layout.z), 1) if relative is None else relative
-        sigma2 = self._squares / self.sums.freedom / (1.0 + relative @ identity)
-        return sigma2 * np.append(1.0, relative / weighting_of(self.design).mean_weight)
+        diagonal = [a == b for a, b in self.layout.entries.tolist()]
+        entries = (
+            [on / len(self.layout.z) for on in diagonal] if relative is None else relative.tolist()
+        )
+        sigma2 = self._squares / self.sums.freedom / (1.0 + sum(compress(entries, diagonal)))
+        scale = sigma2 / weighting_of(self.design).mean_weight
+        return np.array([sigma2, *[scale * entry for entry in entries]])
 
     def other_starts(self, search: Search) -> list[Floats]:
         boundary = settle(search.cone, search.trial.copy(), search.information)
-        return list(map(self.start, other_covariances(self.design, self.layout, boundary, 1e4)))
+        return [*map(self.start, other_covariances(self.design, self.layout, boundary, 1e4))]
 
     def evaluate(self, theta: Floats, score: Floats, nearby: bool = False) -> float:
         return self._evaluate(theta, score)
@@ -67,8 +77,9 @@ class Linear:
     def coefficients(self, theta: Floats) -> tuple[Floats, Floats]:
         """γ at the θ last evaluated, and the axes A of its covariance A'A."""
         schur = self.work.schur
-        root_inverse = np.linalg.inv(np.tril(schur[:-1, :-1]))
-        return self.sums.shift + schur[-1, :-1] @ root_inverse, math.sqrt(theta[0]) * root_inverse
+        gamma, axes = self.sums.shift.copy(), np.zeros((len(schur) - 1,) * 2)
+        least_squares(schur, math.sqrt(theta[0]), gamma, axes)
+        return gamma, axes
 
     def settled(self, theta: Floats, on_face: Floats) -> Floats:
         """The likelihood exists only near a zero σ², not at it."""

@@ -4,12 +4,17 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.linalg.lapack import dtrtri
 
 from glmmkit.arrays import Floats
 from glmmkit.latent.layout import Layout, pair, unpack
 from glmmkit.likelihood.curvature import Curvature
 from glmmkit.model.design import Design, Grouping
 from glmmkit.model.estimates import Effects, covariances_of
+
+
+def _inverse(triangle: Floats) -> Floats:
+    return dtrtri(triangle)[0] if len(triangle) else triangle
 
 
 def coefficient_map(design: Design) -> Floats:
@@ -19,7 +24,7 @@ def coefficient_map(design: Design) -> Floats:
         if design.zi is not None:
             corner = np.zeros((len(triangle), len(design.zi.triangle)))
             triangle = np.block([[triangle, corner], [corner.T, design.zi.triangle]])
-        design.derived["coefficient map"] = np.linalg.inv(triangle)
+        design.derived["coefficient map"] = _inverse(triangle)
     return design.derived["coefficient map"]
 
 
@@ -27,7 +32,7 @@ def groupings_of(design: Design, layout: Layout) -> Iterator[tuple[Grouping, ran
     """In the formula's order: each grouping, its effects, and the map to the user's effects."""
     for grouping, place in zip(design.groupings, np.argsort(layout.order), strict=True):
         effects = range(*np.searchsorted(layout.grouping, [place, place + 1]))
-        yield grouping, effects, np.linalg.inv(grouping.effects.triangle)
+        yield grouping, effects, _inverse(grouping.effects.triangle)
 
 
 def reported(design: Design, layout: Layout, theta: Floats, log_phi: bool) -> tuple[Floats, Floats]:

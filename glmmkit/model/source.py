@@ -35,6 +35,8 @@ def _labelled(codes: Any, distinct: Any) -> Factor:
 
 def _from_categories(values: pd.Categorical) -> Factor:
     categories = values.categories
+    if isinstance(categories.dtype, np.dtype) and categories.dtype.kind == "i":
+        return Factor(values.codes, categories.to_numpy(np.int64))
     if categories.inferred_type == "string":
         return Factor(values.codes, np.array(_listed(categories.array), dtype=object))
     factor = _labelled(values.codes, categories)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +19,7 @@ from glmmkit.inference.separation import unbounded_columns
 from glmmkit.inference.status import status_notes
 from glmmkit.inference.table import parameter_table
 from glmmkit.methods import Settings, unused_settings
+from glmmkit.model.design import Parameter
 from glmmkit.model.estimates import Estimates
 from glmmkit.model.model import Model
 from glmmkit.report.summary import summarise_fit
@@ -29,6 +30,12 @@ if TYPE_CHECKING:
     from glmmkit.results.draws import Draws
 
 FORMAT = 1  # of `to_dict`
+
+
+@lru_cache(maxsize=64)
+def _index(parameters: tuple[Parameter, ...]) -> pd.Index:
+    """Kept, because making one takes as long as a step of a small fit."""
+    return pd.Index([parameter.name for parameter in parameters], dtype=object)
 
 
 class Fit:
@@ -96,11 +103,9 @@ class Fit:
         return parameter_table(design, estimates, self._wald, own)
 
     def _by_coefficient(self, values: Floats) -> pd.Series:
-        design = self.model.design
-        if "coefficient names" not in design.derived:
-            names = [parameter.name for parameter in design.parameters[: len(values)]]
-            design.derived["coefficient names"] = pd.Index(names, dtype=object)
-        return pd.Series(values, design.derived["coefficient names"])
+        return pd.Series(
+            values.copy(), _index(self.model.design.parameters[: len(values)]).view(), copy=False
+        )
 
     @property
     def params(self) -> pd.Series:

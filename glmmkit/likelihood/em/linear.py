@@ -16,61 +16,65 @@ from glmmkit.arrays import Floats
 from glmmkit.latent.gaussian import weighting_of
 from glmmkit.latent.layout import identity_entries, pair, positions, unpack
 from glmmkit.latent.products import set_root
-from glmmkit.likelihood.ascent import begin, predict_gain
+from glmmkit.likelihood.ascent import Search, begin, predict_gain
 from glmmkit.likelihood.em.iterate import Step, iterate
+from glmmkit.likelihood.em.textbook import average, iterate_plainly
 from glmmkit.likelihood.linear import KnownVariance, Linear, linear_estimates
 from glmmkit.likelihood.options import Iteration
 from glmmkit.model.design import Design
 from glmmkit.model.estimates import Estimates
 
 
-class _LairdWare:
-    """The EM map on x = (σ, the entries of σΛ), in which any extrapolation is a valid model."""
+class _Expanded:
+    """The expanded EM map on x = (σ, the entries of σΛ), where any extrapolation is a valid model."""
 
-    def __init__(self, objective: Linear, expand: bool) -> None:
-        self.objective, self.expand = objective, expand
-        self.search = begin(objective.start(), objective.blocks, secants=False, max_iterations=0)
-        layout = objective.layout
-        self.held = int(objective.design.known_variance)  # then σ stays 1, and is not in θ
+    def __init__(self, objective: Linear, search: Search) -> None:
+        self.objective, self.search, layout = objective, search, objective.layout
+        self._held = int(objective.design.known_variance)  # then σ stays 1, and is not in θ
         self._entries = tuple(layout.entries.T)
-        self._levels = np.diff(layout.first)
-        if expand:
-            touched = np.empty((len(layout.z), layout.slots.shape[1]), np.int64)
-            touched[:, layout.cell] = positions(layout)
-            self._later, self._earlier = (touched[side] for side in np.tril_indices(len(touched)))
-            # Every entry of Λ's blocks is free in the regression, so that a singular Σ can turn.
-            self._free = a, b = np.nonzero(unpack(layout, np.ones(len(layout.entries))))
-            self._pairs = tuple(np.array([[pair(i, j) for j in s] for i in s]) for s in (a, b))
+        touched = np.empty((len(layout.z), layout.slots.shape[1]), np.int64)
+        touched[:, layout.cell] = positions(layout)
+        self._later, self._earlier = (touched[side] for side in np.tril_indices(len(touched)))
+        # Every entry of Λ's blocks is free in the regression, so that a singular Σ can turn.
+        self._free = a, b = np.nonzero(unpack(layout, np.ones(len(layout.entries))))
+        self._pairs = tuple(np.array([[pair(i, j) for j in s] for i in s]) for s in (a, b))
 
-    def coordinates(self, sigma2: float, covariance: Floats) -> Floats:
-        root = np.zeros_like(covariance)
-        set_root(self.objective.layout, covariance[self._entries], 1.0, np.zeros(len(root)), root)
+    def run(self, theta: Floats, iteration: Iteration) -> tuple[Floats, bool]:
+        theta = np.append(np.ones(self._held), theta)
+        roots = 1 + np.flatnonzero(identity_entries(self.objective.layout))
+        return iterate(
+            self._update, self._coordinates(theta[0], theta[1:]), iteration, roots.tolist()
+        )
+
+    def _coordinates(self, sigma2: float, covariance: Floats) -> Floats:
+        root = np.zeros_like(self.objective.work.root)
+        set_root(self.objective.layout, covariance, 1.0, np.zeros(len(root)), root)
         return np.append(math.sqrt(sigma2), root[self._entries])
 
-    def __call__(self, x: Floats) -> Step:
+    def _update(self, x: Floats) -> Step:
         objective, search, theta = self.objective, self.search, self.search.trial
-        lower = np.tril(unpack(objective.layout, x[1:]))
-        sigma2 = x[0] ** 2
-        covariance = lower @ lower.T - np.diag(sigma2 * objective.work.floors)
-        theta[:] = np.append(sigma2, covariance[self._entries])[self.held :]
+        layout, work, sigma2 = objective.layout, objective.work, x[0] ** 2
+        lower = np.tril(unpack(layout, x[1:]))
+        covariance = lower @ lower.T - np.diag(sigma2 * work.floors)
+        theta[:] = np.append(sigma2, covariance[self._entries])[self._held :]
         value = objective.evaluate(theta, search.score)
         record = np.append(value, theta)
         if math.isnan(value):
             return Step(record, math.nan, 0.0, x)
         objective.inform(search.information)
-        # In units of σ²: Σ (E(uu') - I) over the levels, and E(e'We).
-        excess = unpack(objective.layout, objective.work.variance.score[1:])
+        excess = unpack(layout, work.variance.score[1:])  # now Σ (E(uu') - I) over the levels
         excess += np.diag(excess.diagonal())
-        rows = weighting_of(objective.design).rows
-        squares = rows if self.held else rows + 2 * sigma2 * search.score[0]
-        root = objective.work.root
-        if self.expand and len(root):
-            root, explained = self._regress(root, excess)
-            squares -= explained
-        moments = np.eye(len(root)) + excess / self._levels
-        residual = 1.0 if self.held else sigma2 * max(squares / rows, 1e-3)
-        onward = self.coordinates(residual, sigma2 * root @ moments @ root.T)
-        return Step(record, predict_gain(search, 0), objective.noise, onward)
+        root, explained = self._regress(work.root, excess) if len(excess) else (work.root, 0.0)
+        entries = np.empty(len(x) - 1)
+        average(layout, work.variance.score, root, entries)
+        residual = 1.0
+        if not self._held:
+            change = (2 * sigma2 * search.score[0] - explained) / weighting_of(
+                objective.design
+            ).rows
+            residual = sigma2 * max(1.0 + change, 1e-3)
+        onward = self._coordinates(residual, sigma2 * entries)
+        return Step(record, predict_gain(search), objective.noise, onward)
 
     def _regress(self, root: Floats, excess: Floats) -> tuple[Floats, float]:
         """The Λ that minimises E |y - Xβ - ZΛu|², and by how much it lowers that."""
@@ -87,21 +91,22 @@ class _LairdWare:
 
 def fit_linear_em(design: Design, reml: bool, iteration: Iteration) -> Estimates:
     objective = (KnownVariance if design.known_variance else Linear)(design, reml)
-    update = _LairdWare(objective, iteration.accelerate)
-    roots = 1 + np.flatnonzero(identity_entries(objective.layout))
-
-    def run(theta: Floats) -> tuple[Floats, bool]:
-        theta = np.append(np.ones(update.held), theta)
-        start = update.coordinates(theta[0], unpack(objective.layout, theta[1:]))
-        return iterate(update, start, iteration, roots.tolist())
-
-    path, converged = run(objective.start())
-    if iteration.accelerate and (starts := objective.other_starts(update.search)):
-        for other, arrived in map(run, starts):
+    search = begin(
+        objective.start(), objective.blocks, secants=False, tolerance=iteration.tolerance
+    )
+    if not iteration.accelerate:
+        return linear_estimates(
+            objective, search, *iterate_plainly(objective, search, iteration), "EM"
+        )
+    expanded = _Expanded(objective, search)
+    path, converged = expanded.run(objective.start(), iteration)
+    if starts := objective.other_starts(search):
+        for start in starts:
+            other, arrived = expanded.run(start, iteration)
             if other[-1, 0] > path[-1, 0] + 1e-5:
                 path, converged = np.concatenate([path, other]), arrived
-        update.search.trial[:] = path[-1, 1:]
-        objective.evaluate(update.search.trial, update.search.score)
-        objective.inform(update.search.information)
-    description = "EM, with parameter expansion and extrapolation" if iteration.accelerate else "EM"
-    return linear_estimates(objective, update.search, path, converged, description)
+        search.trial[:] = path[-1, 1:]
+        objective.evaluate(search.trial, search.score)
+        objective.inform(search.information)
+    description = "EM, with parameter expansion and extrapolation"
+    return linear_estimates(objective, search, path, converged, description)
