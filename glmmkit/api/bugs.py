@@ -100,7 +100,7 @@ def bugs(
     shown = [
         name for name, cell in zip(names, cells, strict=True) if monitor or not graph.known[cell]
     ]
-    return Posterior(compiled.title, run, shown, notes, priors, pointwise)
+    return Posterior(compiled.title, run, shown, notes, priors, pointwise, seed)
 
 
 def distribution(log_density: Callable[..., float] | None = None, **support: Any) -> Any:

@@ -10,6 +10,7 @@ import typer
 
 from glmmkit.cli.common import AsJson, Seed, finish
 from glmmkit.cli.options import Data, Formula, Modelling, Reading, option
+from glmmkit.cli.saving import command_line
 from glmmkit.errors import InputError
 
 _sampling, _showing = partial(option, "Sampling"), partial(option, "Output")
@@ -110,7 +111,7 @@ def bugs(
         text = "\n\n".join(sections)
     try:
         if showing.output:
-            result.save(showing.output, showing.overwrite)
+            result.save(showing.output, showing.overwrite, command_line())
         if showing.export:
             result.draws.write(showing.export, showing.overwrite)
     except InputError:

@@ -22,6 +22,7 @@ from glmmkit.results.draws import Draws
 
 FORMAT = 1  # of `to_dict`
 _MOST_PLOTTED = 24  # nodes, in the figures that `save` writes
+_MOST_SUMMARISED = 210
 
 
 class Posterior:
@@ -38,9 +39,11 @@ class Posterior:
         notes: Sequence[str] = (),
         priors: Sequence[VaguePrior] = (),
         pointwise: bool = False,
+        seed: int | None = None,
     ) -> None:
         self.title, self.statements, self.burnin = title, run.graph.statements, run.burnin
         graph = run.graph
+        self.seed, self._data = seed, {"known": graph.values[graph.known]}
         self.observations = run.observations if pointwise else []
         self._observed = {
             graph.name(plate.value.first[0]).partition("[")[0]
@@ -156,9 +159,11 @@ class Posterior:
         """For ArviZ, with the pointwise log-likelihood if it was kept."""
         return self.draws.to_arviz(self.log_likelihood)
 
-    def save(self, folder: FilePath, overwrite: bool = False) -> Path:
-        """Write the summary, tables, JSON, draws (CSV and CODA) and figures to a folder."""
+    def save(self, folder: FilePath, overwrite: bool = False, call: str | None = None) -> Path:
+        """Write the summary, tables, JSON, draws (CSV and CODA), figures and report to a folder."""
         from glmmkit.report.figures import save_figure
+        from glmmkit.report.fit_plots import plot_summary
+        from glmmkit.report.page import Section, page, provenance
 
         place = prepare_folder(folder, overwrite)
         write_text(self.summary() + "\n", place / "summary.txt", overwrite)
@@ -169,8 +174,17 @@ class Posterior:
         self.draws.write_coda(place / "CODA", overwrite)
         slowest = set(self.table.ess.nsmallest(_MOST_PLOTTED).index)
         plotted = self.draws.only(*(name for name in self.draws if name in slowest))
-        for kind in ("trace", "density", "autocorrelation"):
-            save_figure(plotted.plot(kind), place / f"{kind}.png", overwrite)
-        if self._drawable:
-            save_figure(self.plot_graph(), place / "graph.png", overwrite)
+        figures = {kind: plotted.plot(kind) for kind in ("trace", "density", "autocorrelation")}
+        figures |= {"graph": self.plot_graph()} if self._drawable else {}
+        for kind, figure in figures.items():
+            save_figure(figure, place / f"{kind}.png", overwrite)
+        record = provenance(call or f"glmmkit.bugs({self.title!r}, ...)", self._data, self.seed)
+        sections = [
+            Section("Posterior", [self.notes, self.summary(notes=False)]),
+            Section("Intervals", [plot_summary(self.table.head(_MOST_SUMMARISED))]),
+            *(Section(kind.capitalize(), [figure]) for kind, figure in figures.items()),
+            Section("Samplers", [self.samplers]),
+            Section("Record", [record]),
+        ]
+        write_text(page(self.title, sections), place / "report.html", overwrite)
         return place
