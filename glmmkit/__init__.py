@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from glmmkit.clinical.bioequivalence import bioequivalence as bioequivalence
     from glmmkit.clinical.meta import meta as meta
     from glmmkit.clinical.survival import cox as cox
+    from glmmkit.compare.studies.file import simulate as simulate
+    from glmmkit.compare.studies.run import study as study
     from glmmkit.data.examples import load_example as load_example
     from glmmkit.data.table import read_table as read_table
     from glmmkit.errors import InputError as InputError
@@ -45,6 +47,8 @@ _HOMES = {
     "rank_counts": "api.comparison",
     "read_table": "data.table",
     "script": "api.script",
+    "simulate": "compare.studies.file",
+    "study": "compare.studies.run",
 }
 __all__ = sorted(_HOMES)
 

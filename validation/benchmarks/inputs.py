@@ -1,4 +1,4 @@
-"""Writes a workload's files, in the form that each peer reads, and gives the job that names them."""
+"""Writes a workload's files, as each peer reads them, and gives the job that names them."""
 
 from pathlib import Path
 

@@ -68,7 +68,7 @@ def _warm_start(contests: Contests) -> Iterator[Row]:
 def _first_run(contests: Contests) -> Iterator[Row]:
     if "nutpie" in contests.workers.peers and not contests.compiling:
         contests.run("", SAMPLED[0]._replace(peers="nutpie", draws=1000))
-    peers = {"nutpie": seconds for seconds in list(contests.compiling.values())[:1]}
+    peers = {"nutpie": next(iter(contests.compiling.values()))} if contests.compiling else {}
     for method, target in ("fisher", 2), ("gibbs", 1):
         cache = str(contests.workers.scratch / f"empty-{method}")
         seconds = usage(*_FIT, "--method", method, NUMBA_CACHE_DIR=cache).seconds

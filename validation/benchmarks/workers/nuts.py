@@ -1,6 +1,6 @@
 """PyMC with nutpie, in an interpreter of their own, under glmmkit's default priors.
 
-Random effects are centred where each group says much about its own, and non-centred for binary data.
+Random effects are centred where each group says much about its own, and not for binary data.
 """
 
 import numpy as np

@@ -1,0 +1,51 @@
+"""`glmmkit simulate`."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from glmmkit.cli.common import AsJson, Seed
+from glmmkit.cli.saving import Saving
+from glmmkit.errors import InputError
+
+
+def simulate(
+    study: Annotated[str, typer.Argument(help="A TOML file, or example:NAME.", show_default=False)],
+    *,
+    replicates: Annotated[int | None, typer.Option(help="In place of the file's number.")] = None,
+    seed: Seed = None,
+    workers: Annotated[int | None, typer.Option(help="Processes; else one a core.")] = None,
+    scheduler: Annotated[str | None, typer.Option(help="The address of a Dask cluster.")] = None,
+    checkpoint: Annotated[
+        Path | None, typer.Option(help="A file to resume from; with --output, one there.")
+    ] = None,
+    as_json: AsJson = False,
+    saving: Saving,
+) -> None:
+    """Run a simulation study: bias, coverage, type I error and power."""
+    from glmmkit.compare.studies.file import simulate as run
+    from glmmkit.report.text import to_json
+
+    own = saving.output / ".checkpoint" if saving.output and not checkpoint else None
+    saving.overwrite |= bool(own and own.exists())  # a killed run may have written some files
+    saving.check()
+    with ExitStack() as stack:
+        client = stack.enter_context(_client(scheduler)) if scheduler else None
+        running = {"workers": workers, "client": client, "checkpoint": checkpoint or own}
+        result = run(study, replicates=replicates, seed=seed, **running)
+    saving.finish(result, to_json(result.to_dict()) if as_json else result.summary(), result.notes)
+    if own:
+        own.unlink()
+
+
+def _client(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("a Dask cluster needs: pip install 'glmmkit[dask]'") from None
+    try:
+        return Client(address)
+    except (OSError, ValueError) as error:
+        raise InputError(f"no Dask scheduler answers at {address}: {error}") from None

@@ -1,0 +1,1 @@
+"""Cross-checks of the methods on one model, and simulation studies."""

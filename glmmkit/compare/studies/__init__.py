@@ -1,0 +1,1 @@
+"""Simulation studies: a plan, its replicates, and their summaries."""

@@ -1,0 +1,149 @@
+"""`Study`: what a simulation study gives back."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from glmmkit.compare.studies.performance import MEASURES, UNUSABLE, effort, summarise, tidy
+from glmmkit.compare.studies.plan import Scenario
+from glmmkit.compare.studies.replicates import FIELDS, Batch
+from glmmkit.data.text import FilePath
+from glmmkit.errors import InputError, suggestion
+from glmmkit.report.page import Section, fragment, provenance, save_results
+from glmmkit.report.tables import as_text
+from glmmkit.report.text import Text, number, plain
+
+_FILE_ROWS = 500_000  # so that a spreadsheet opens each file
+_COSTS = ("iterations", "seconds")
+_COLUMNS = {"scenario", "replicate", "analysis", "parameter", "status", "message", "true", "used"}
+_COLUMNS |= {"mean", "fits", "boundary", "separated", *UNUSABLE, *MEASURES, *_COSTS, *FIELDS}
+
+
+def check_variables(scenarios: list[Scenario]) -> None:
+    for name in (name for one in scenarios for name in one.variables if name in _COLUMNS - {"df"}):
+        raise InputError(f"scenarios.{name}: the results have a column of that name; rename it")
+
+
+class Study:
+    """`replicates` has a row for each estimate, and `fits` one for each fit. `table` summarises the
+    first by scenario, analysis and parameter, and `effort` the second."""
+
+    def __init__(
+        self,
+        scenarios: list[Scenario],
+        analyses: list[str],
+        batches: list[Batch],
+        alpha: float,
+        seed: int,
+    ) -> None:
+        self.alpha, self.seed = alpha, seed
+        index = pd.RangeIndex(1, len(scenarios) + 1, name="scenario")
+        self.scenarios = pd.DataFrame([one.variables for one in scenarios], index)
+        self._fits, self._estimates = tidy(scenarios, analyses, batches)
+
+    def _labelled(self, table: pd.DataFrame) -> pd.DataFrame:
+        variables = self.scenarios.take(table.scenario - 1).set_axis(table.index)
+        return pd.concat([table.scenario, variables, table.drop(columns="scenario")], axis=1)
+
+    @cached_property
+    def replicates(self) -> pd.DataFrame:
+        return self._labelled(self._estimates)
+
+    @cached_property
+    def fits(self) -> pd.DataFrame:
+        return self._labelled(self._fits)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        return self._labelled(summarise(self._estimates, self.alpha))
+
+    @cached_property
+    def effort(self) -> pd.DataFrame:
+        return self._labelled(effort(self._fits))
+
+    @property
+    def notes(self) -> list[str]:
+        notes = []
+        for name, fits in self._fits.groupby("analysis", observed=True):
+            if len(lost := fits[fits.status.isin(UNUSABLE)]):
+                cause = lost.message.astype(str).replace("", "not converged").mode()[0]
+                notes.append(
+                    f"{name}: {len(lost):,} of {len(fits):,} fits failed or did not converge, and "
+                    f"are left out of its measures. The commonest cause: {cause}."
+                )
+        return notes
+
+    def _shown(self) -> list[pd.DataFrame]:
+        tables = []
+        for table, title in (self.table, "Estimates"), (self.effort, "Fits"):
+            shown = table.drop(columns=["scenario", "mean"], errors="ignore").dropna(
+                axis=1, how="all"
+            )
+            for name in shown.columns.intersection([*MEASURES, *_COSTS]):
+                places = "{:.3f}".format if name in MEASURES[2:] else lambda x: number(x, 3)
+                shown[name] = [
+                    "" if pd.isna(value) else f"{places(value)} ({error:.2g})"
+                    for value, error in zip(table[name], table[f"{name}_mcse"], strict=True)
+                ]
+            for name in self.scenarios.columns.intersection(shown.columns):
+                shown[name] = shown[name].map(str, na_action="ignore")
+            shown = shown.drop(columns=[f"{name}_mcse" for name in table], errors="ignore")
+            shown.attrs = {"title": f"{title} (Monte Carlo standard errors in brackets)"}
+            shown.attrs["left"] = self.scenarios.shape[1] + 1 + (table is self.table)
+            tables.append(shown)
+        tables[0].attrs["notes"] = [f"Tests are at the level {self.alpha:g}; intervals hold 95%."]
+        return tables
+
+    def summary(self) -> Text:
+        return Text("\n\n".join(map(as_text, self._shown())))
+
+    def __repr__(self) -> str:
+        return "\n".join([self.summary(), *self.notes])
+
+    def _repr_html_(self) -> str:
+        return fragment([Section("", [*self._shown(), self.notes])])
+
+    def plot(
+        self, measure: str = "power", parameter: str | None = None, by: str | None = None
+    ) -> Any:
+        """A measure against the variable `by`, with a panel for each setting of the others.
+
+        "power" draws a power curve, which is the type I error where the true value is 0. The
+        parameter is by default the one whose truth varies most, or else the last tested.
+        """
+        from glmmkit.compare.studies.curves import plot_curves
+
+        if measure not in (known := [*MEASURES, *_COSTS]):
+            raise InputError(f"unknown measure {measure!r}; {suggestion(measure, known)}")
+        table = self.effort if measure in _COSTS else self.table
+        return plot_curves(table, self.scenarios, measure, parameter, by, self.alpha)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        tables = {"scenarios": self.scenarios, "summary": self.table, "effort": self.effort}
+        return plain({"format": 1, "seed": self.seed, **tables, "notes": self.notes})
+
+    def save(self, folder: FilePath, overwrite: bool = False, *, call: str = "study") -> Path:
+        """Write the tables, JSON and report.html."""
+        tables = {"summary": self.table, "effort": self.effort}
+        for name, table in ("replicates", self.replicates), ("fits", self.fits):
+            for part, first in enumerate(range(0, len(table), _FILE_ROWS), 1):
+                tables[f"{name}-{part}" if first else name] = table[first : first + _FILE_ROWS]
+        drawn = [m for m in ("power", "bias", "rmse", "coverage") if self.table[m].notna().any()]
+        drawn += ["iterations"] * bool(self.effort.iterations.notna().any())
+        sections = [
+            Section("Plots", [self.plot(measure) for measure in drawn]),
+            Section("Results", [self.notes, *self._shown()]),
+        ]
+        return save_results(
+            folder,
+            overwrite,
+            title="Simulation study",
+            sections=sections,
+            record=provenance(call, seed=self.seed),
+            summary=repr(self),
+            result=self.to_dict(),
+            tables=tables,
+        )
