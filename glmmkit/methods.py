@@ -152,9 +152,11 @@ def read_settings(given: Mapping[str, Any]) -> Settings:
     for name, value in given.items():
         if name not in Settings._fields:
             raise InputError(f"unknown option {name!r}; {suggestion(name, Settings._fields)}")
-        if name in _LEAST and not (isinstance(value, Integral) and value >= _LEAST[name]):
+        if name in _LEAST and not (isinstance(value, Integral) and int(value) >= _LEAST[name]):
             raise InputError(f"{name} must be a whole number from {_LEAST[name]}, not {value!r}")
-        if name in ("tolerance", "precision") and not (isinstance(value, Real) and value > 0):
+        if name in ("tolerance", "precision") and not (
+            isinstance(value, Real) and float(value) > 0
+        ):
             raise InputError(f"{name} must be a positive number, not {value!r}")
         if name in ("reml", "accelerate"):
             if value not in (True, False):

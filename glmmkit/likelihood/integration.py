@@ -47,7 +47,7 @@ def starting_point(laplace: Laplace, inflation: float = -1.0) -> Floats:
     if design.zi is not None:
         parts.append(design.zi.basis @ (inflation - laplace.latent.predictors.zi_offset) / len(eta))
     if laplace.latent.predictors.log_phi:
-        squares = design.size @ np.square(eta - parts[0] @ design.fixed.basis) / len(eta)
+        squares = float(design.size @ np.square(eta - parts[0] @ design.fixed.basis)) / len(eta)
         parts.append(np.log([max(squares, 1e-20)]))
         variance *= min(squares / design.size.mean(), link_unit(design) ** 2)
     elif design.family.dispersion:

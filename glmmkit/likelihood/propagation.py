@@ -68,7 +68,8 @@ class Propagation:
         rule = stretched_if_many(int(min(12 + 10 * laplace.work.spread.max(), 80)))
         rows = len(laplace.design.y)
         table = slope_table(self._latent.rows.density, rows)
-        self._sites = Sites(*np.empty((4, rows)), np.empty((3, rows)), table, *rule)
+        slope, total, mean_r, bend = np.empty((4, rows))
+        self._sites = Sites(slope, total, mean_r, bend, np.empty((3, rows)), table, *rule)
         self._from_laplace()
 
     def _from_laplace(self) -> None:

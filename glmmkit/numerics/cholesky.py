@@ -6,7 +6,7 @@ holding the lower triangle, the sparse columns first and then the tail as a colu
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -72,7 +72,7 @@ def _symbolic(size: int, rows: Indices, columns: Indices) -> tuple[Indices, Indi
             visitor[i] = i
             entry = latest[i]
             while entry >= 0:
-                j = np.int64(min(rows[entry], columns[entry]))
+                j: Any = np.int64(min(rows[entry], columns[entry]))
                 while j < tail and visitor[j] != i:
                     if walk == 1:
                         filled[cursor[j]] = i
@@ -213,8 +213,8 @@ def invert_selected(pattern: Pattern, factor: Floats, inverse: Floats) -> None:
     width = pattern.size - pattern.tail
     if width > 0:
         source, dense = factor[len(rows) :], inverse[len(rows) :]
-        for slot in range(width * width):
-            dense[slot] = source[slot]
+        for place in range(width * width):
+            dense[place] = source[place]
         dpotri((LOWER, width, dense, width, 0))
     for j in range(pattern.tail - 1, -1, -1):
         first, end = starts[j], starts[j + 1]

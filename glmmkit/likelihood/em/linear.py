@@ -37,7 +37,9 @@ class _Expanded:
         self._later, self._earlier = (touched[side] for side in np.tril_indices(len(touched)))
         # Every entry of Λ's blocks is free in the regression, so that a singular Σ can turn.
         self._free = a, b = np.nonzero(unpack(layout, np.ones(len(layout.entries))))
-        self._pairs = tuple(np.array([[pair(i, j) for j in s] for i in s]) for s in (a, b))
+        self._pairs = tuple(
+            np.array([[pair(i, j) for j in s] for i in s]) for s in (a.tolist(), b.tolist())
+        )
 
     def run(self, theta: Floats, iteration: Iteration) -> tuple[Floats, bool]:
         theta = np.append(np.ones(self._held), theta)

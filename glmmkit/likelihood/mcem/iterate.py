@@ -168,7 +168,7 @@ def _climb(
         step, used, drawn = run.step_from(omega, count), count, drawn + count
         # The scores at its two ends give the last step's gain, by the trapezium rule.
         gain = 0.5 * (before + step.score) @ moved if step else -math.inf
-        if step is None or (last and _overshot(last, step, gain - 0.05 * before @ moved)):
+        if step is None or (last and _overshot(last, step, float(gain - 0.05 * before @ moved))):
             if last is None:
                 return None
             omega, signs = chart.upright(omega - 0.5 * moved)
