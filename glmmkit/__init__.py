@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from glmmkit.clinical.bioequivalence import bioequivalence as bioequivalence
     from glmmkit.clinical.meta import meta as meta
     from glmmkit.clinical.survival import cox as cox
+    from glmmkit.compare.methods.comparison import compare as compare
     from glmmkit.compare.studies.file import simulate as simulate
     from glmmkit.compare.studies.run import study as study
     from glmmkit.data.examples import load_example as load_example
@@ -37,6 +38,7 @@ _HOMES = {
     "anova": "api.comparison",
     "bioequivalence": "clinical.bioequivalence",
     "bugs": "api.bugs",
+    "compare": "compare.methods.comparison",
     "cox": "clinical.survival",
     "distribution": "api.bugs",
     "export_bugs": "api.export",

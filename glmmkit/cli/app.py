@@ -7,13 +7,14 @@ from typing import Annotated
 import typer
 
 from glmmkit import __version__
-from glmmkit.cli import bugs, clinical, comparison, data, fit, simulate
+from glmmkit.cli import bugs, clinical, compare, comparison, data, fit, simulate
 from glmmkit.cli.common import command
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 
 for function in (
     fit.fit,
+    compare.compare,
     simulate.simulate,
     bugs.bugs,
     bugs.script,

@@ -43,7 +43,8 @@ def run(contests: Contests, options: argparse.Namespace) -> Iterator[table.Row]:
     named |= {f"gibbs: {one.name}": one for one in workloads.SAMPLED}
     named |= {f"bugs: {one.name}": one for one in workloads.BUGS if one.name.islower()}
     if options.openbugs:
-        unedited = [one for one in workloads.BUGS if not one.name.islower()]
+        present = {path.name for path in options.openbugs.iterdir()}
+        unedited = [one for one in workloads.BUGS if f"{one.name}model.txt" in present]
         named |= {f"bugs: OpenBUGS' {one.name}": one for one in unedited}
     for name, workload in named.items():
         if is_wanted(name, workload.large):

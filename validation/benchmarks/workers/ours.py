@@ -42,9 +42,10 @@ def fit(job: dict) -> dict:
 
 def sample(job: dict) -> dict:
     """Under defaults the whole call is timed; otherwise, as for the peers, only the sweeps."""
-    from glmmkit.api.bugs import compile_model, starting_values
+    from glmmkit.api.bugs import compile_model
     from glmmkit.bayes.formula.priors import chosen_priors
     from glmmkit.bayes.formula.translate import Translation
+    from glmmkit.bayes.language.values import read_data
     from glmmkit.bayes.run import Run
 
     frame = pd.read_pickle(job["pickle"]) if "formula" in job else None
@@ -66,7 +67,7 @@ def sample(job: dict) -> dict:
             graph, inits = translation.graph(), translation.inits
         else:
             graph = compile_model(*job["sources"][:2]).graph
-            inits = starting_values(job["sources"][2], job["chains"], None, [])[0]
+            inits = [read_data(path).values for path in job["sources"][2] or ()] or None
         lengths = {"chains": job["chains"], "burnin": job["burnin"]}
         run = Run(graph, job["monitor"], inits=inits, seed=1, workers=1, **lengths)
         seconds, draws = clocked(lambda: run.extend(job["draws"]))[0], run.draws

@@ -1,0 +1,1 @@
+"""One model by every method, and a verdict on whether they agree."""
