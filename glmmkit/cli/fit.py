@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from glmmkit.cli.asking import Asking
-from glmmkit.cli.common import AsJson, finish
+from glmmkit.cli.common import AsJson
 from glmmkit.cli.options import Data, Fitting, Formula, Modelling, Reading
 from glmmkit.cli.saving import Saving
 from glmmkit.errors import InputError
@@ -36,7 +36,7 @@ def fit(
     try:
         tables = asking.tables(result, fitting.seed)
     except InputError:
-        finish(summary, result.notes)  # a misspelt request does not cost the fit
+        saving.finish(result, summary, result.notes)  # a misspelt request does not cost the fit
         raise
     text = "\n\n".join([summary, *map(as_text, tables.values())])
     if as_json:

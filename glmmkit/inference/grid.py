@@ -26,6 +26,11 @@ from glmmkit.model.model import Model
 MAX_MEANS, _MOST_POINTS = 2_000, 500_000
 
 
+def _is_array(offset: Variable) -> bool:
+    """Whether it was given beside the table, and so has no column to hold at a value."""
+    return offset.label.strip("`").endswith("=")
+
+
 class Grid:
     """`cells` has a row for each mean; the `focal` columns vary within the `by` columns."""
 
@@ -134,7 +139,7 @@ class Grid:
             matrix = _matrix(frame, coding)[start:stop]
             rows[:, start:stop] = matrix.reshape(stop - start, count, -1).mean(axis=2).T
         for variable in self.covariates.offsets[which]:
-            if variable.label.strip("`").endswith("="):  # it was given as an array
+            if _is_array(variable):
                 others = [v for v in self.covariates.offsets[which] if v is not variable]
                 rest = sum(self.covariates.fitted.numbers(v) for v in others)
                 offset += np.mean(self.model.design.offset - rest)
@@ -162,5 +167,6 @@ class Grid:
             if len(points) == 1
             for value in self._labels(name, points).tolist()
         ]
+        held += ["the mean offset"] * any(map(_is_array, self.covariates.offsets[0]))
         parts = [f"Averaged with equal weights over {', '.join(averaged)}."] * bool(averaged)
         return " ".join(parts + [f"At {', '.join(held)}."] * bool(held))

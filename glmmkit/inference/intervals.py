@@ -15,6 +15,7 @@ from glmmkit.inference.hypotheses import Wald, tail_of, titled
 from glmmkit.inference.rows import refuse_cox
 from glmmkit.inference.separation import held_deviance, unbounded_columns
 from glmmkit.inference.simulation import finite_values
+from glmmkit.inference.status import absorbed_effects
 from glmmkit.inference.terms import wald_columns
 from glmmkit.likelihood.profile import Surface, crossing
 from glmmkit.methods import Settings, estimate
@@ -45,7 +46,7 @@ def interval_table(
     if estimates.draws is not None:
         return posterior_intervals(design, estimates.draws, places, tail)
     if method == "bootstrap":
-        return bootstrap_intervals(design, estimates, refits(), places, tail)
+        return bootstrap_intervals(design, estimates, wald, refits(), places, tail)
     restricted = (method or methods[0]) == "restricted"
     return profile_intervals(design, settings, places, tail, wald if restricted else None)
 
@@ -114,9 +115,14 @@ def _power(design: Design, kind: str) -> float:
     )
 
 
-def _table(design: Design, values: Floats, places: list[int], limits: Floats) -> pd.DataFrame:
+def _table(
+    design: Design, values: Floats, places: list[int], limits: Floats, free: bool = True
+) -> pd.DataFrame:
     index = pd.Index(np.array(names_of(design), dtype=object)[places], name="name")
     lower, upper = np.reshape(limits, (-1, 2)).T
+    for term, group in absorbed_effects(design) if free else ():  # any value fits as well
+        for name, most in ((f"sd({term}|{group})", math.inf), (f"icc({group})", 1.0)):
+            lower[index == name], upper[index == name] = 0.0, most
     columns = {"estimate": with_shares(design, values)[places], "lower": lower, "upper": upper}
     return pd.DataFrame(columns, index)
 
@@ -212,16 +218,19 @@ def posterior_intervals(
 ) -> pd.DataFrame:
     pooled = with_shares(design, draws.reshape(-1, draws.shape[2]))[:, places]
     limits = np.quantile(pooled, [tail, 1 - tail], axis=0).T
-    table = _table(design, draws[0, 0], places, limits).assign(estimate=pooled.mean(axis=0))
+    table = _table(design, draws[0, 0], places, limits, False).assign(estimate=pooled.mean(axis=0))
     return titled(
         table, f"Posterior means and {100 - 200 * tail:g}% intervals", _share_note(design, places)
     )
 
 
 def bootstrap_intervals(
-    design: Design, estimates: Estimates, refits: Floats, places: list[int], tail: float
+    design: Design, estimates: Estimates, wald: Wald, refits: Floats, places: list[int], tail: float
 ) -> pd.DataFrame:
-    """Percentiles for coefficients, and Efron's (1987) BCa for the rest, which are skewed."""
+    """Efron's (1987) BCa for variances and correlations, and percentiles for coefficients.
+
+    Those take the variances as known, so they are moved out from z to t (Hesterberg 2015).
+    """
     failed = np.isnan(refits).all(axis=1)
     centres, kinds, limits = with_shares(design, estimates.values()), _kinds(design), []
     replicates = with_shares(design, refits[~failed])
@@ -231,12 +240,15 @@ def bootstrap_intervals(
         column, kind, shares = replicates[:, j], kinds[j], np.array([tail, 1 - tail])
         if kind == "cor":  # where it is undefined, any value would do
             column = np.where(np.isnan(column), np.resize([-1.0, 1.0], len(column)), column)
-        if kind not in ("fixed", "zi") and 0 < (below := np.mean(column < centres[j])) < 1:
+        if kind in ("fixed", "zi"):
+            shares = special.ndtr(special.stdtrit(wald.df(np.eye(len(wald.estimate))[[j]]), shares))
+        elif 0 < (below := np.mean(column < centres[j])) < 1:
             corrected = _corrected(column, below, kind, _power(design, kind), tail)
             # A boundary is no shift of the distribution, so there the correction may only widen.
             wider = [min(corrected[0], tail), max(corrected[1], 1 - tail)]
             shares = np.array(wider) if near_boundary else corrected
         infinite = kind in ("fixed", "zi") and math.isinf(centres[j])
+        shares = np.where(np.isnan(shares), [tail, 1 - tail], shares)
         limits.append(
             [np.nan] * 2 if infinite else np.quantile(column, shares, method="inverted_cdf")
         )
@@ -244,7 +256,7 @@ def bootstrap_intervals(
         _table(design, estimates.values(), places, np.array(limits)),
         f"{100 - 200 * tail:g}% parametric bootstrap intervals",
         f"From {len(refits):,} refits, of which {failed.sum():,} failed and are left out. "
-        "Percentiles for coefficients; bias-corrected and accelerated for the rest.",
+        "Widened percentiles for coefficients; bias-corrected and accelerated for the rest.",
         _share_note(design, places),
         "An infinite estimate has no bootstrap interval: use the profile."
         * (estimates.unbounded is not None),

@@ -67,7 +67,9 @@ def separated_cells(model: Model, estimates: Estimates) -> str:
                     for level in levels[variable]
                     if (label := f"{variable}[{level}]") not in named
                 ]
-                indicators.append(named | ({rest[0]: ~own.any(axis=0)} if len(rest) == 1 else {}))
+                if len(rest) == 1:
+                    named[rest[0]] = np.asarray(~own.any(axis=0))
+                indicators.append(named)
             else:
                 indicators.append({f"{variable} = {value}": own[0] == value for value in (0, 1)})
     candidates = [item for factor in indicators for item in factor.items()]

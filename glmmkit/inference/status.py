@@ -14,7 +14,7 @@ def status_notes(model: Model, estimates: Estimates) -> list[str]:
         return []
     notes, explained = [], set()
     parameters, values = model.design.parameters, estimates.values()
-    absorbed = _absorbed(model.design)
+    absorbed = absorbed_effects(model.design)
     for (name, kind, term, group), value in zip(parameters, values, strict=True):
         if kind == "sd" and (term, group) in absorbed:
             notes.append(
@@ -65,7 +65,7 @@ def status_notes(model: Model, estimates: Estimates) -> list[str]:
     return notes
 
 
-def _absorbed(design: Design) -> set[tuple[str | None, str | None]]:
+def absorbed_effects(design: Design) -> set[tuple[str | None, str | None]]:
     """The random effects, with their groupings, that the fixed effects span level by level."""
     found: set[tuple[str | None, str | None]] = set()
     for grouping in design.groupings:

@@ -96,7 +96,9 @@ def term_tests(model: Model, wald: Wald, kind: int) -> pd.DataFrame:
             p for t, p in zip(terms, places, strict=True) if term <= t and not (t - term) & numeric
         ]
         others = np.setdiff1d(np.arange(mixing.shape[1]), np.concatenate(above))
-        if kind == 2 or len(terms) == 1:
+        # The types agree on a term that no other contains, but Satterthwaite's df feels the rows
+        # that state the hypothesis. These give the df of lmerTest.
+        if (kind == 2 and len(above) > 1) or len(terms) == 1:
             contrasts = _type_two(mixing, own, others, root)
         else:
             contrasts = _type_three(mixing, own, others)

@@ -52,6 +52,8 @@ def prediction_table(
     )
     if kind == "typical" or (kind == "population" and not averaged and not observed):
         rows = rows._replace(groupings=())
+    if not len(rows.offset):
+        raise InputError("the new data have no rows")
     known = np.array([group.codes >= 0 for group in rows.groupings]).reshape(-1, len(rows.offset))
     if design.residual is not None and (known.any() or (observed and new_data is not None)):
         raise InputError(
@@ -159,11 +161,15 @@ class _Predicted:
         known, extra = wald.se(by_eta) ** 2 + own, added(self.values)
         # Two estimated variances are taken to move together, which errs towards a wider interval.
         df = wald.df(self.rows.fixed.T if zeta is None else by_eta)
+        df = np.where(np.isnan(df), np.inf, df)  # where no coefficient enters
         sd = np.sqrt(known + extra)
         if linear or (size is None and zeta is None and not is_average):
             with np.errstate(divide="ignore", invalid="ignore"):
                 noise = known / np.sqrt(df / 2) + linear * np.sqrt(self._noise(added))
-                reach = special.stdtrit(2 * sd**4 / noise**2, 1 - tail) * sd
+                reach = (
+                    special.stdtrit(np.where(noise > 0, 2 * sd**4 / noise**2, np.inf), 1 - tail)
+                    * sd
+                )
             se = sd * (family.mean(eta + 1e-5) - family.mean(eta - 1e-5)) / 2e-5
             limits = family.mean(eta + np.outer([-1, 1], reach))
             return self._columns(sd if linear else se, limits)

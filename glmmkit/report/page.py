@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from glmmkit import __version__
 from glmmkit.data.output import prepare_folder, write_table, write_text
 from glmmkit.data.text import FilePath
 from glmmkit.report.tables import cells
@@ -40,16 +39,13 @@ def checksum(data: Any) -> str:
 
 def provenance(call: str, data: Any = None, seed: int | None = None) -> dict[str, str]:
     """What it takes to repeat a result. `data` is a table."""
-    versions = [
-        f"{name} {metadata.version(name)}" for name in ("numpy", "scipy", "numba", "pandas")
-    ]
+    packages = ("glmmkit", "numpy", "scipy", "numba", "pandas")
+    versions = [f"{name} {metadata.version(name)}" for name in packages]
     return {
         "Call": call,
         **({} if data is None else {"Data (SHA-256)": checksum(data)}),
         "Seed": "none given" if seed is None else str(seed),
-        "Versions": ", ".join(
-            [f"glmmkit {__version__}", f"Python {platform.python_version()}", *versions]
-        ),
+        "Versions": ", ".join([*versions, f"Python {platform.python_version()}"]),
         "Written": datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),
     }
 
