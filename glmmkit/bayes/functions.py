@@ -1,4 +1,4 @@
-"""The functions and operators of BUGS and JAGS. A new one is a definition and a line in `FUNCTIONS`.
+"""The functions and operators of BUGS and JAGS. A new one is an entry in `FUNCTIONS`.
 
 Sums, differences and multiples are not here: `graph/cells.py` gathers them into linear forms.
 An invalid argument gives NaN, which every sampler reads as a density of zero.

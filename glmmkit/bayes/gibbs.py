@@ -56,8 +56,8 @@ def fit_gibbs(
     return Estimates(
         status=status,
         iterations=run.sweeps,
-        description=f"Gibbs sampling, {chains} chain{'s' * (chains > 1)} of {kept.shape[1]:,} draws "
-        f"after {run.burnin:,} of burn-in{thinned}",
+        description=f"Gibbs sampling, {chains} chain{'s' * (chains > 1)} of "
+        f"{kept.shape[1]:,} draws after {run.burnin:,} of burn-in{thinned}",
         coefficients=means[:count],
         coefficient_covariance=covariance[:count, :count],
         values=Deferred(lambda: means),

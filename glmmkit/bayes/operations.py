@@ -2,8 +2,8 @@
 
 All numbers of a chain lie in one vector, `values`, whose entries are called cells. An instruction
 is an operation with a *record* in the integer vector `code`, which lists its cells: one word for a
-scalar, (first cell, length) for a vector, and (first cell, rows, columns) for a matrix. An operation
-is compiled as a loop over a run of records, so no model needs compiling.
+scalar, (first cell, length) for a vector, and (first cell, rows, columns) for a matrix. Each
+operation is compiled as a loop over a run of records, so no model needs compiling.
 """
 
 import math
@@ -15,7 +15,7 @@ from functools import cached_property
 from types import FunctionType
 from typing import Any
 
-from numba.core import types
+from numba import types
 from numba.extending import intrinsic
 
 from glmmkit.numerics.jit import pointer

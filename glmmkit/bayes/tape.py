@@ -49,7 +49,7 @@ def make_tape(
     opens[1:] = (which[1:] != which[:-1]) | (segment[1:] != segment[:-1])
     firsts = np.flatnonzero(opens)
     addresses = np.zeros(len(operations), np.int64)
-    for used in np.flatnonzero(np.bincount(which[firsts])):
+    for used in np.flatnonzero(np.bincount(which[firsts])).tolist():
         addresses[used] = operations[used].address
     return Tape(
         np.searchsorted(segment[firsts], np.arange(segments + 1)),

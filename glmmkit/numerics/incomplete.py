@@ -3,7 +3,7 @@
 import ctypes
 from typing import Any
 
-from numba.core import types
+from numba import types
 from numba.extending import get_cython_function_address
 from scipy.special import cython_special
 

@@ -10,8 +10,8 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 from llvmlite import binding, ir
-from numba import from_dtype
-from numba.core import cgutils, types
+from numba import from_dtype, types
+from numba.core import cgutils
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 

@@ -52,7 +52,7 @@ class Distribution:
 
     `draw(rng, *parameters)` returns a scalar; for an array it is `draw(rng, out, *parameters)`,
     with a last argument `work` if it asks for one. `tails(x, *parameters)` serves truncation and
-    censoring, and is asked only inside the support. Without `draw`, a node is always updated by MCMC.
+    censoring, and is asked only inside the support. Without `draw`, MCMC updates every node.
     """
 
     name: str
@@ -62,6 +62,7 @@ class Distribution:
     tails: Callable[..., Tails] | None = None
     lower: float | str = -math.inf  # the support, as numbers or names of parameters
     upper: float | str = math.inf
+    unguarded: bool = False  # the terms do not check the support themselves
     discrete: bool = False
     centre: str | None = None  # the parameter near which a chain starts
     # Of a location and scale family: (x - first parameter) × second ** this is standard.

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from numba.core import types
+from numba import types
 
 from glmmkit.bayes.distributions.distribution import Distribution, Term
 from glmmkit.bayes.operations import NOTHING, Form, filled_in
@@ -28,7 +28,7 @@ row: Any = None
 def _row(x: float, eta: float, size: float, dispersion: float, zero: float) -> Three:
     """The part of a row's log-density that holds η, with its slopes in η and in `zero`.
 
-    With `zero` the logit of the chance π of an excess zero, it is log(1 - π) + log(f + [x = 0] e^zero).
+    With zero = logit π, for an excess zero's chance π, it is log(1 - π) + log(f + [x = 0] e^zero).
     """
     value, slope, _, _ = slopes(x, size, eta, dispersion)
     if not INFLATED:
@@ -61,8 +61,8 @@ def _constant(x: float, size: float, dispersion: float, frequency: float) -> flo
 
 
 def _rows(n: int, eta: Pointer, given: Pointer, value: Pointer, slope: Pointer) -> None:
-    """`_kernel` and its slope over arrays. `given` holds x, size, dispersion and frequency, each `n`
-    long. Under inflation the second half of `eta` is `zero`, and that of `value` is left alone."""
+    """`_kernel` and its slope over arrays. `given` holds x, size, dispersion and frequency, `n`
+    of each. Under inflation the second half of `eta` is `zero`; that of `value` is left alone."""
     count = n // 2 if INFLATED else n
     for first in range(0, count, _CHUNK):
         # Results go by way of the stack, which the compiler knows to overlap nothing.

@@ -57,6 +57,7 @@ def user_distribution(
         (term,),
         lower=own[lower] if isinstance(lower, str) else float(lower),
         upper=own[upper] if isinstance(upper, str) else float(upper),
+        unguarded=(lower, upper) != (-math.inf, math.inf),
         discrete=discrete,
         rank=ranks.get(names[0], 0),
     )

@@ -142,8 +142,8 @@ def _check_suits(parameter: Parameter, prior: Prior) -> None:
 def _check_proper(design: Design, flat: list[bool]) -> None:
     """Refuse flat priors along a direction in which no row's likelihood falls.
 
-    A discrete response at an end of its support is ever likelier as η moves that way, and under zero
-    inflation a zero never becomes impossible.
+    A discrete response at an end of its support is ever likelier as η moves that way, and under
+    zero inflation a zero never becomes impossible.
     """
     chosen = np.flatnonzero(flat[: len(design.fixed.names)])
     if not len(chosen) or not design.family.discrete:
@@ -161,7 +161,7 @@ def _check_proper(design: Design, flat: list[bool]) -> None:
     if not direction.any() and len(ends):
         zeros = np.zeros(len(ends)), np.zeros(len(pinned))
         best = linprog(-ends.sum(axis=0), -ends, zeros[0], pinned, zeros[1], bounds=(-1, 1))
-        direction = best.x if best.success and best.fun < -1e-6 else direction
+        direction = best.x if best.success and (best.fun or 0.0) < -1e-6 else direction
     if direction.any():
         share = np.abs(np.linalg.solve(triangle, direction)) * np.linalg.norm(triangle, axis=0)
         names = [design.fixed.names[j] for j in chosen[share > 1e-6 * share.max()]]

@@ -63,6 +63,8 @@ class Translation:
         start = design.family.start(design.y, design.size) - design.offset
         centre = float(np.average(start, weights=design.frequency))
         spread = np.sqrt(np.average((start - centre) ** 2, weights=design.frequency))
+        if design.known_variance:  # effects may agree far more closely than their errors allow for
+            spread = np.hypot(spread, np.sqrt(np.mean(1 / design.size)))
         self.unit = float(spread or abs(centre) or 1.0) if self.identity else 1.0
         fixed_scale = _FIXED_SCALE[self.identity] * self.unit
         terms = self._coefficients("fixed", design.fixed, 0, centre, fixed_scale)

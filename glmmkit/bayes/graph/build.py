@@ -1,6 +1,7 @@
 """Building the graph of a model."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from difflib import get_close_matches
 
 import numpy as np
@@ -64,6 +65,7 @@ def _in_winbugs(statement: Statement) -> Statement:
     """JAGS' distributions that WinBUGS gives other arguments."""
     if isinstance(statement, Logical):
         return statement
+    arguments: tuple[Expression, ...]
     match statement.distribution, statement.arguments:
         case "dhyper", (marked, others, drawn, odds):
             arguments = marked, drawn, Call("+", (marked, others)), odds
@@ -71,14 +73,7 @@ def _in_winbugs(statement: Statement) -> Statement:
             arguments = n, m, Constant(0.0), Constant(1.0)
         case _:
             return statement
-    return Stochastic(
-        statement.target,
-        statement.distribution,
-        arguments,
-        statement.loops,
-        statement.bounds,
-        statement.place,
-    )
+    return replace(statement, arguments=arguments)
 
 
 def _find(statement: Stochastic, known: Mapping[str, Distribution]) -> Distribution:

@@ -122,7 +122,7 @@ def reading(program: Program, cells: Ints) -> Linear:
 
 
 def _flattened(value: Linear) -> tuple[Floats, Floats, Ints]:
-    """Offsets, with a row of coefficients and of cells for each. Absent terms have coefficient 0."""
+    """Offsets, with a row of coefficients and of cells for each. An absent term's is 0."""
     count, width = value.offset.size, sum(cells.shape[-1] for _, cells in value.terms)
     check_size(count * width)
     coefficients = np.empty((*value.offset.shape, width))

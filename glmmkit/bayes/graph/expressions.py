@@ -118,7 +118,10 @@ class Evaluator:
     def fixed_indices(self, name: Name, frame: Frame) -> list[Ints | None]:
         """The indices of a node that is being defined. None is an empty slot."""
         what = f"an index of {name.name} on the left"
-        return [slot and self._whole(self.value(slot, frame), frame, what) for slot in name.indices]
+        return [
+            self._whole(self.value(slot, frame), frame, what) if slot else None
+            for slot in name.indices
+        ]
 
     def positions(self, name: str, shape: Shape, indices: list[Ints | None], frame: Frame) -> Ints:
         """Flat positions, with an axis for each index that is a range, a vector or empty."""
@@ -150,7 +153,7 @@ class Evaluator:
         indices: list[Ints | None] = []
         unknown: dict[int, Ints] = {}  # by axis of the result, the cells of a stochastic index
         for axis, slot in enumerate(name.indices):
-            value = slot and self.value(slot, frame)
+            value = self.value(slot, frame) if slot else None
             if value is not None and value.terms:
                 if value.size != 1:
                     raise frame.error(f"{what} that depends on an unknown must be one number")

@@ -159,8 +159,8 @@ class Graph:
             if match[2] and match[2].strip():
                 positions = positions[_slices(text, match[2], cells.shape)]
             found |= {
-                element_name(name, cells.shape, position): cells.flat[position]
-                for position in positions.ravel()
+                element_name(name, cells.shape, position): int(cells.flat[position])
+                for position in positions.ravel().tolist()
                 if cells.flat[position] != UNDEFINED
             }
         return list(found), np.array(list(found.values()), np.int64)

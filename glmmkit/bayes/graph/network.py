@@ -164,7 +164,7 @@ def fold_constants(program: Program, first_batch: int) -> None:
 def _sort(
     links: Links, kind: NDArray[np.uint8], waiting: Ints, level: Ints, order: Ints, forced: Bools
 ) -> int:
-    """Kahn's topological sort. Where it stalls, a birth is taken without waiting for its parents."""
+    """Kahn's topological sort. Where it stalls, a birth is taken ahead of its parents."""
     count = done = candidate = deepest = 0
     for i in range(len(kind)):
         if waiting[i] == 0:

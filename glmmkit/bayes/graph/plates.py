@@ -1,4 +1,4 @@
-"""What a stochastic statement becomes: nodes, the terms of their densities, their starts and draws."""
+"""What a stochastic statement becomes: nodes, with their terms, starts and draws."""
 
 import inspect
 import math
@@ -101,6 +101,8 @@ class Assembler:
             self._term(plate, term, {VALUE: plate.value, **plate.parameters})
         plate.limits = support = self._support(plate)
         plate.draw = None
+        if plate.distribution.unguarded:
+            self._within(plate, support)
         if plate.bounds:
             self._confine(plate, plate.bounds, support)
         if not self.program.known[plate.value.cells].all():
@@ -174,34 +176,38 @@ class Assembler:
         back[order] = np.cumsum(opens) - 1
         return order[opens], back
 
-    def _confine(
-        self, plate: Plate, ends: tuple[Operand, Operand], support: tuple[Operand, Operand]
-    ) -> None:
-        program, distribution = self.program, plate.distribution
+    def _within(self, plate: Plate, ends: tuple[Operand, Operand]) -> None:
         for k in range(math.prod(plate.value.shape)):
             lower, upper = (Operand(end.first + k * bool(end.shape)) for end in ends)
             given = {VALUE: Operand(plate.value.first + k), "lower": lower, "upper": upper}
             # A vector's bounds are not its limits, so to a sampler they are not constant.
-            self._term(plate, WITHIN if not distribution.rank else _WITHIN_ELEMENT, given)
+            self._term(plate, WITHIN if not plate.distribution.rank else _WITHIN_ELEMENT, given)
+
+    def _confine(
+        self, plate: Plate, ends: tuple[Operand, Operand], support: tuple[Operand, Operand]
+    ) -> None:
+        program, distribution = self.program, plate.distribution
+        self._within(plate, ends)
         if distribution.rank:
             return
         plate.limits = (
             self._narrowed(support[0], ends[0], 1.0),
             self._narrowed(support[1], ends[1], -1.0),
         )
-        parents = [*ends, *plate.parameters.values()]
+        is_fixed = all(
+            program.known[one.cells].all() for one in (*ends, *plate.parameters.values())
+        )
         if distribution.tails:
             sign = fixed(ONE if plate.censored else MINUS_ONE)
             operands = [sign, *ends, *support, *plate.parameters.values()]
             operation = _bounded(bounds.mass_loop, distribution, _ranks(operands))
             kind = Kind.CENSORING if plate.censored else Kind.TERM
             self._emit(plate, operation, kind, operands, [NOTHING] * len(operands))
-        elif distribution.terms and not plate.censored:
-            if not all(program.known[one.cells].all() for one in parents):
-                raise plate.frame.error(
-                    f"{distribution.name} has no distribution function here, so it can be truncated "
-                    "only if its parameters and bounds are fixed"
-                )
+        elif distribution.terms and not (plate.censored or is_fixed):
+            raise plate.frame.error(
+                f"{distribution.name} has no distribution function here, so it can be "
+                "truncated only if its parameters and bounds are fixed"
+            )
 
     def _narrowed(self, limit: Operand, end: Operand, sign: float) -> Operand:
         program = self.program

@@ -127,7 +127,9 @@ class Program:
         return first + words.shape[1] * np.arange(len(words))
 
     def records(self, operands: list[Operand]) -> Ints:
-        columns = [column for operand in operands for column in (operand.first, *operand.shape)]
+        columns: list[Any] = [
+            column for operand in operands for column in (operand.first, *operand.shape)
+        ]
         words = np.empty((max(len(one.first) for one in operands), len(columns)), np.int64)
         for at, column in enumerate(columns):
             words[:, at] = column

@@ -187,8 +187,8 @@ class Variables:
         if value.size != 1 and long[0] != long[1]:
             sizes = f"{shape_text(wanted)} on the left, and {shape_text(value.shape)} on the right"
             raise frame.error(f"{name} has size {sizes}")
-        found = cells.cells_of(program, value).reshape(len(value.offset), value.size)
-        found = np.broadcast_to(found, (frame.count, math.prod(wanted))).ravel()
+        held = cells.cells_of(program, value).reshape(len(value.offset), value.size)
+        found = np.broadcast_to(held, (frame.count, math.prod(wanted))).ravel()
         positions = positions.ravel()
         unfixed = (variable.stochastic[positions] != _NOBODY) & ~program.known[found]
         if unfixed.any():

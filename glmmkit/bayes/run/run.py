@@ -39,8 +39,8 @@ class Run:
 
     `monitor` names nodes as "beta", "beta[2]" or "Sigma[1,]"; by default every variable with an
     unknown stochastic element. `averaged` names variables of which only `moments` are kept.
-    `inits` is a mapping for all chains, a sequence of them (repeated if there are more chains), or a
-    function of the chain's number from 0 and its `numpy.random.Generator`. NaN is "not given".
+    `inits` is a mapping for all chains, a sequence of them (repeated for further chains), or
+    a function of the chain's number from 0 and its `numpy.random.Generator`. NaN is "not given".
     `sampler` is "auto", "ars" or "slice". `store` is a new file for the draws, else kept in memory.
     Results depend on `seed`, and never on `workers`.
     """
@@ -92,6 +92,7 @@ class Run:
             out = np.zeros(self.graph.network.count + 1)
             clock = np.array([0, self.burnin, 0])
             chains.append(Chain(self.graph.code, values, out, stream(generator), clock))
+        starts.check_forward()
         self._notes = starts.notes[:1]
         return chains
 
@@ -210,9 +211,8 @@ class Run:
                 worst = int(np.argmax(excess))
                 others = f" (and for {failing - 1} more)" * (failing > 1)
                 side = "above" if sign > 0 else "below"
-                found.append(
-                    f"{label} of {self.names[worst]} is {column[worst]:.4g}, {side} {limit:g}{others}"
-                )
+                value = f"{column[worst]:.4g}, {side} {limit:g}"
+                found.append(f"{label} of {self.names[worst]} is {value}{others}")
         return found
 
     def verdict(self) -> tuple[Status, list[str]]:
@@ -278,7 +278,7 @@ class Run:
 def sample(
     graph: Graph, monitor: Iterable[str] | None = None, *, draws: int | None = None, **options: Any
 ) -> Run:
-    """Start a `Run` with these options, and keep `draws` a chain, or as many as convergence needs."""
+    """Start a `Run`, and keep `draws` in each chain, or as many as convergence needs."""
     run = Run(graph, monitor, **options)
     run.keep(draws)
     return run

@@ -9,7 +9,7 @@ from glmmkit.arrays import Bools, Floats, Ints
 from glmmkit.bayes.graph import Graph
 from glmmkit.bayes.graph.frames import element_name, shape_text
 from glmmkit.bayes.graph.program import SPREAD, Kind
-from glmmkit.bayes.tape import execute, terms
+from glmmkit.bayes.tape import execute, make_tape, terms
 from glmmkit.errors import InputError, suggestion
 from glmmkit.numerics.random import stream
 
@@ -56,6 +56,30 @@ class Starts:
                 raise error
             self.notes.append(f"Some initial values conflict, and were replaced: {error}.")
         return values
+
+    def check_forward(self) -> None:
+        """No term of a forward node is ever evaluated, so try those whose parameters are fixed."""
+        graph, network = self.graph, self.graph.network
+        values, generator = graph.values.copy(), np.random.default_rng(0)
+        roots = (graph.nodes.birth >= 0) & ~graph.live
+        roots &= ~np.isin(
+            graph.nodes.birth,
+            network.links.reader[network.kind[network.links.reader] == Kind.BIRTH],
+        )
+        for plate in graph.plates:
+            if plate.draw and (own := roots[plate.nodes]).any():
+                zeros = np.zeros(own.sum(), np.int64)
+                tape = make_tape(plate.draw[:1], zeros, plate.draw[1][own], zeros, 1)
+                execute(tape, graph.code, values, stream(generator))
+        chosen = np.flatnonzero(
+            np.append(roots, False)[network.owner] & (network.kind == Kind.TERM)
+        )
+        failing = network.owner[
+            chosen[~(terms(network.listed(chosen), graph.code, values) > -np.inf)]
+        ]
+        drawn = values[graph.nodes.first[failing]]
+        for node in failing[(drawn != 0.0) & ~np.isinf(drawn)]:  # a vague prior may overflow
+            raise graph.fault(node, values, "cannot be drawn from")
 
     def _outside_limits(self, values: Floats, held: Bools) -> bool:
         """Whether a given value is one that its node could never take."""

@@ -45,7 +45,7 @@ def _finish(sites: Sites, site: int, x: float, before: float) -> None:
 
 def _normal(address: Pointer) -> None:
     sites = address[0]
-    for site in range(sites.count):
+    for site in range(sites.length):
         before = centre = sites.chain.values[sites.cell[site]]
         step, drawn = sites.width[site], math.nan
         for _ in range(_MOST_PROBES):
@@ -63,7 +63,7 @@ def _normal(address: Pointer) -> None:
 
 def _gamma(address: Pointer) -> None:
     sites = address[0]
-    for site in range(0 if is_settling(sites.chain) else sites.count):
+    for site in range(0 if is_settling(sites.chain) else sites.length):
         before, probe, drawn = sites.chain.values[sites.cell[site]], sites.probe[site], math.nan
         for _ in range(_MOST_PROBES):
             first, second = _rises(sites, site, (0.5 * probe, probe, 2.0 * probe))
@@ -80,7 +80,7 @@ def _gamma(address: Pointer) -> None:
 
 def _beta(address: Pointer) -> None:
     sites = address[0]
-    for site in range(sites.count):
+    for site in range(sites.length):
         before = sites.chain.values[sites.cell[site]]
         first, second = _rises(sites, site, (0.25, 0.5, 0.75))
         difference = (first + second) / _LOG_3
@@ -110,7 +110,7 @@ def _tally(sites: Sites, site: int) -> Pointer:
 
 def _dirichlet(address: Pointer) -> None:
     sites = address[0]
-    for site in range(sites.count):
+    for site in range(sites.length):
         tally, size = _tally(sites, site), sites.size[site]
         if tally[_SPOILT]:
             slice_shares(address, site, False)
@@ -122,7 +122,7 @@ def _dirichlet(address: Pointer) -> None:
 
 def _wishart(address: Pointer) -> None:
     sites = address[0]
-    for site in range(0 if is_settling(sites.chain) else sites.count):
+    for site in range(0 if is_settling(sites.chain) else sites.length):
         tally, size = _tally(sites, site), sites.size[site]
         if tally[_SPOILT]:
             slice_symmetric(address, site)

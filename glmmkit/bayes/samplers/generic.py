@@ -69,7 +69,7 @@ def _slice_cell(address: Pointer, site: int, cell: int, lower: float, upper: flo
 def _slice_each(address: Pointer, whole: bool) -> None:
     sites = address[0]
     sites.work[_WHOLE] = whole
-    for site in range(sites.count):
+    for site in range(sites.length):
         lower, upper = sites.chain.values[sites.lower[site]], sites.chain.values[sites.upper[site]]
         if lower < upper:
             _slice_cell(address, site, sites.cell[site], lower, upper)
@@ -119,17 +119,17 @@ def slice_symmetric(address: Pointer, site: int) -> None:
 
 
 def _slice_simplexes(address: Pointer) -> None:
-    for site in range(address[0].count):
+    for site in range(address[0].length):
         slice_shares(address, site, False)
 
 
 def _slice_tables(address: Pointer) -> None:
-    for site in range(address[0].count):
+    for site in range(address[0].length):
         slice_shares(address, site, True)
 
 
 def _slice_matrices(address: Pointer) -> None:
-    for site in range(address[0].count):
+    for site in range(address[0].length):
         slice_symmetric(address, site)
 
 
@@ -140,7 +140,7 @@ def _plain_target(address: Pointer, x: float, result: Pointer) -> None:
 def _adaptive_rejection(address: Pointer) -> None:
     sites = address[0]
     chain, target = sites.chain, Target(sites.cursor[TARGET], address_of(address))
-    for site in range(sites.count):
+    for site in range(sites.length):
         sites.cursor[SITE] = site
         x, width = chain.values[sites.cell[site]], sites.width[site]
         lower, upper = chain.values[sites.lower[site]], chain.values[sites.upper[site]]
@@ -173,7 +173,7 @@ def _enumerate_one(sites: Sites, site: int) -> None:
 
 
 def _enumerate(address: Pointer) -> None:
-    for site in range(address[0].count):
+    for site in range(address[0].length):
         _enumerate_one(address[0], site)
 
 

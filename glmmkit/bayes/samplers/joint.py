@@ -2,7 +2,7 @@
 
 Two kinds share one kernel. A few correlated nodes move along the slow directions that burn-in
 finds. And a location or scale moves with its latent children carried along at their standardised
-values, which interweaves the non-centred form with the centred (Yu and Meng 2011, JCGS 20, 531-570).
+values, which interweaves the non-centred form with the centred (Yu and Meng 2011).
 Burn-in drops a move that shifts the chain little, beside what the rest of a sweep does.
 """
 
@@ -10,7 +10,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba.core import types
+from numba import types
 
 from glmmkit.arrays import Bools, Floats, Ints
 from glmmkit.bayes.graph import Graph
@@ -41,7 +41,7 @@ _DRAWS_PER_DRIVER = 20
 class _Carried(NamedTuple):
     """Nodes at values[mean] + standard × values[scale] ** -power."""
 
-    count: int
+    length: int
     cells: Pointer
     mean: Pointer
     scale: Pointer
@@ -54,7 +54,7 @@ class _Joint(NamedTuple):
 
     chain: Chain
     tape: Tape
-    count: int
+    length: int
     cells: Pointer
     lower: Pointer
     upper: Pointer
@@ -76,14 +76,14 @@ def _spread(values: Pointer, carried: _Carried, k: int) -> float:
 def _along(address: Pointer, t: float, result: Pointer) -> None:
     joint = address[0]
     chain, carried, values = joint.chain, joint.carried, joint.chain.values
-    direction, jacobian = shift(joint.directions, joint.control[_DIRECTION] * joint.count), 0.0
-    for k in range(joint.count):
+    direction, jacobian = shift(joint.directions, joint.control[_DIRECTION] * joint.length), 0.0
+    for k in range(joint.length):
         x, slope = placed(joint.free[k] + t * direction[k], joint.lower[k], joint.upper[k])
         values[joint.cells[k]] = x
         jacobian += slope if joint.lower[k] < x < joint.upper[k] else math.nan
     run(joint.tape, 0, chain)
     spread = log_spread = 0.0
-    for k in range(carried.count):
+    for k in range(carried.length):
         if (
             k == 0
             or carried.scale[k] != carried.scale[k - 1]
@@ -99,12 +99,12 @@ def _along(address: Pointer, t: float, result: Pointer) -> None:
 
 def _move(address: Pointer) -> None:
     joint = address[0]
-    chain, carried, free, count = joint.chain, joint.carried, joint.free, joint.count
+    chain, carried, free, count = joint.chain, joint.carried, joint.free, joint.length
     if not (tuning(chain) or joint.control[_DIRECTIONS]):
         return
     for k in range(count):
         free[k] = freed(chain.values[joint.cells[k]], joint.lower[k], joint.upper[k])
-    for k in range(carried.count if joint.control[_DIRECTIONS] else 0):
+    for k in range(carried.length if joint.control[_DIRECTIONS] else 0):
         distance = chain.values[carried.cells[k]] - chain.values[carried.mean[k]]
         carried.standard[k] = distance / _spread(chain.values, carried, k)
     target, before = Target(joint.control[_TARGET], address_of(address)), free[0]
@@ -124,7 +124,7 @@ def _move(address: Pointer) -> None:
 
 
 class JointSampler(Sampler):
-    """Moves the `drivers`. With `children`, which are nodes, there is one driver that carries them."""
+    """Moves the `drivers`. If there are `children`, which are nodes, one driver carries them."""
 
     def __init__(self, graph: Graph, drivers: Ints, children: Ints) -> None:
         network, nodes = graph.network, graph.node_of(drivers)
@@ -155,10 +155,19 @@ class JointSampler(Sampler):
         for chain in chains:
             control = np.zeros(3, np.int64)
             state = _Joint(
-                *(chain, self.tape, count, self.drivers, *self.limits, np.zeros(count + 1)),
-                *(self.directions, np.full(len(self.directions), 3.0)),
-                _Carried(carries, *self.carried, np.zeros(carries)),
-                *(control, self.moments.add_chain(), np.zeros(2)),
+                chain,
+                self.tape,
+                length=count,
+                cells=self.drivers,
+                lower=self.limits[0],
+                upper=self.limits[1],
+                free=np.zeros(count + 1),
+                directions=self.directions,
+                width=np.full(len(self.directions), 3.0),
+                carried=_Carried(carries, *self.carried, np.zeros(carries)),
+                control=control,
+                moments=self.moments.add_chain(),
+                jumps=np.zeros(2),
             )
             self.states.append(state)
             packed = Packed(state)
@@ -193,7 +202,7 @@ class JointSampler(Sampler):
 
 def _slow_directions(covariance: Floats) -> Floats:
     """Gibbs sampling relaxes along an eigenvector of the precision, scaled to a unit diagonal, at a
-    rate of about its eigenvalue (Roberts and Sahu 1997). Each is returned at its marginal length."""
+    rate of about its eigenvalue (Roberts and Sahu 1997). Each has its marginal length."""
     sd = np.sqrt(covariance.diagonal())
     correlation = covariance / sd / sd[:, None]
     if not np.isfinite(correlation).all():

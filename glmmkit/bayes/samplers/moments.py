@@ -12,7 +12,7 @@ from glmmkit.numerics.native import Pointer
 class Moments(NamedTuple):
     """`sums` is the square matrix of sums of products of (x - centre, 1)."""
 
-    count: int
+    length: int
     centre: Pointer
     sums: Pointer
 

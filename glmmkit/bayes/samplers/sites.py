@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numba.core import types
+from numba import types
 
 from glmmkit.arrays import Ints
 from glmmkit.bayes.graph import Graph
@@ -28,7 +28,7 @@ class Sites(NamedTuple):
 
     chain: Chain
     tape: Tape
-    count: int
+    length: int
     cell: Pointer
     size: Pointer
     lower: Pointer  # cells

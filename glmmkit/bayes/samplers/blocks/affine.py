@@ -5,8 +5,10 @@ linear combinations that are a normal's value or mean, or a family's linear pred
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
@@ -37,8 +39,8 @@ class NormalRows:
     instruction: Ints  # the term that each product comes from
 
     def where(self, kept: Bools) -> "NormalRows":
-        parts = self.left, self.right, self.precision, self.weight, self.instruction
-        return NormalRows(self.rows, *(part[kept] for part in parts))
+        terms = self.left[kept], self.right[kept], self.precision[kept], self.weight[kept]
+        return NormalRows(self.rows, *terms, self.instruction[kept])
 
 
 @dataclass(slots=True)
@@ -66,8 +68,7 @@ def latent_blocks(graph: Graph) -> list[Block]:
     if not len(cells):
         return []
     linear = network.kind == Kind.LINEAR
-    touched = network.downstream(network.producers(cells), linear) & graph.active
-    touched = np.flatnonzero(touched)
+    touched = np.flatnonzero(network.downstream(network.producers(cells), linear) & graph.active)
     instruction = np.full(len(eligible), -1)
     instruction[network.owner[touched]] = touched
     expand = _Expansion(graph)
@@ -82,7 +83,7 @@ def latent_blocks(graph: Graph) -> list[Block]:
 
 
 def _is_remnant(block: Block) -> bool:
-    """A node or two of a predictor that is mostly nonlinear do better moving with the rest of it."""
+    """A node or two of a mostly nonlinear predictor do better moving with the rest of it."""
     if not block.families or len(block.cells) > _LARGEST_REMNANT:
         return False
     return any(not np.isin(one.rows.indices, [*block.cells, ONE]).all() for one in block.families)
@@ -187,7 +188,7 @@ def _family_rows(
     return FamilyRows(kind, expand(eta), np.array([response, *given]))
 
 
-def components(size: int, left: Ints, right: Ints) -> Ints:
+def components(size: int, left: NDArray[Any], right: NDArray[Any]) -> Ints:
     """Labels of the connected components of the graph with these edges."""
     links = Matrix((np.ones(len(left), bool), (left, right)), (size, size))
     return connected_components(links, directed=False)[1].astype(np.int64)

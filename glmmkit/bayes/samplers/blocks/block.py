@@ -1,5 +1,7 @@
 """The sampler of a latent Gaussian block: which moves it makes, and with which scales."""
 
+from functools import reduce
+
 import numpy as np
 
 from glmmkit.arrays import Bools, Floats, Ints
@@ -135,7 +137,7 @@ class BlockSampler(Sampler):
 
     def _typical(self) -> Floats:
         """The chains' mean. A scalar precision, which has a long tail, takes their median."""
-        values = sum(chain.values for chain in self.chains) / len(self.chains)
+        values = reduce(np.add, (chain.values for chain in self.chains)) / len(self.chains)
         cells = self._scalar_precisions
         values[cells] = np.median([chain.values[cells] for chain in self.chains], axis=0)
         return values
@@ -147,7 +149,7 @@ class BlockSampler(Sampler):
         found = []
         for chain in chains:
             rows, upkeep = self.likelihood.attach(chain)
-            steps = [upkeep] if rows.count else []
+            steps = [upkeep] if rows.length else []
             steps += self.directions.steps(chain, rows) if self.directions else []
             found.append(steps + [marginal.step(chain, rows) for marginal in self.marginals])
         for marginal in self.marginals:

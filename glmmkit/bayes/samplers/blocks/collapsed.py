@@ -4,9 +4,9 @@ Given θ, the normal terms make u normal with precision H = L L' and mean H⁻¹
 log-density of its other terms, plus (|L⁻¹b|² - log |H| - c) / 2. After θ moves, u is drawn afresh.
 
 With family rows, their quadratic approximation joins H and b. Then u keeps its standardised value
-L'(u - H⁻¹b) while θ moves, which is centred where the data are strong and non-centred where they are
-weak (Papaspiliopoulos, Roberts and Sköld 2007). The move of θ is reversible, so a Metropolis test of
-the approximation's error makes the whole exact (Christen and Fox 2005).
+L'(u - H⁻¹b) while θ moves, which is centred where the data are strong and non-centred where they
+are weak (Papaspiliopoulos, Roberts and Sköld 2007). The move of θ is reversible, so a Metropolis
+test of the approximation's error makes the whole exact (Christen and Fox 2005).
 """
 
 import math
@@ -34,7 +34,7 @@ _MOST_CANCELLED = 1e12
 class Products(NamedTuple):
     """Entries values[precision] × coefficient of the normal terms, by places in δ."""
 
-    count: int
+    length: int
     row: Pointer
     column: Pointer
     precision: Pointer
@@ -76,7 +76,7 @@ class Effects(NamedTuple):
 class Scales(NamedTuple):
     """θ on the scale of `freed`. Segment 0 of the tape has its functions, and 1 its other terms."""
 
-    count: int
+    length: int
     cells: Pointer
     lower: Pointer
     upper: Pointer
@@ -145,13 +145,13 @@ def _factorise(address: Pointer) -> float:
     _read(effects, values, effects.size)
     copy(effects.entries, effects.base, trial.lower)
     copy(effects.size, effects.pull, trial.solved)
-    for k in range(inner.count):
+    for k in range(inner.length):
         trial.lower[effects.slots[k]] += values[inner.precision[k]] * inner.coefficient[k]
-    for k in range(cross.count):
+    for k in range(cross.length):
         entry = values[cross.precision[k]] * cross.coefficient[k]
         trial.solved[cross.row[k]] -= entry * delta[cross.column[k]]
     energy = cholesky.factorise(_pattern(effects), view(trial.lower, (effects.entries,)))
-    for k in range(outer.count):
+    for k in range(outer.length):
         entry = values[outer.precision[k]] * outer.coefficient[k]
         energy += entry * delta[outer.row[k]] * delta[outer.column[k]]
     _solve(address, trial.lower, trial.solved, False)
@@ -169,7 +169,7 @@ def _place(address: Pointer, free: Pointer) -> float:
     """Set θ, and return the log-density of its other terms."""
     scales, chain = address[0].scales, address[0].chain
     jacobian = 0.0
-    for k in range(scales.count):
+    for k in range(scales.length):
         x, slope = placed(free[k], scales.lower[k], scales.upper[k])
         chain.values[scales.cells[k]] = x
         jacobian += slope if scales.lower[k] < x < scales.upper[k] else math.nan
@@ -199,23 +199,23 @@ def along_scale(address: Pointer, x: float, result: Pointer) -> None:
 
 @inline
 def _log_proposal(scales: Scales, free: Pointer) -> float:
-    inverse, distance = shift(scales.root, scales.count**2), 0.0
-    for i in range(scales.count):
+    inverse, distance = shift(scales.root, scales.length**2), 0.0
+    for i in range(scales.length):
         standard = 0.0
         for j in range(i + 1):
-            standard += inverse[i * scales.count + j] * (free[j] - scales.centre[j])
+            standard += inverse[i * scales.length + j] * (free[j] - scales.centre[j])
         distance += standard * standard
-    return -0.5 * (PROPOSAL_DF + scales.count) * math.log(PROPOSAL_DF + distance)
+    return -0.5 * (PROPOSAL_DF + scales.length) * math.log(PROPOSAL_DF + distance)
 
 
 @inline
 def _propose(scales: Scales, rng: int, out: Pointer) -> None:
     stretch = math.sqrt(0.5 * PROPOSAL_DF / random.gamma(rng, 0.5 * PROPOSAL_DF))
-    copy(scales.count, scales.centre, out)
-    for j in range(scales.count):
+    copy(scales.length, scales.centre, out)
+    for j in range(scales.length):
         noise = stretch * random.normal(rng)
-        for i in range(j, scales.count):
-            out[i] += scales.root[i * scales.count + j] * noise
+        for i in range(j, scales.length):
+            out[i] += scales.root[i * scales.length + j] * noise
 
 
 @subroutine
@@ -223,7 +223,7 @@ def _move_scales(address: Pointer) -> None:
     """A reversible move under the marginal. The kept factor is current before and after."""
     state = address[0]
     chain, effects, scales = state.chain, state.effects, state.scales
-    count, free, control = scales.count, scales.free, scales.control
+    count, free, control = scales.length, scales.free, scales.control
     for k in range(count):
         free[k] = freed(chain.values[scales.cells[k]], scales.lower[k], scales.upper[k])
     copy(count, free, shift(free, 2 * count))
@@ -273,7 +273,7 @@ def move_exactly(address: Pointer) -> None:
         return
     # The first sweep only draws the effects, which gives a reference near the posterior.
     waits = effects.reach > effects.size and is_settling(chain)
-    if state.scales.count and chain.clock[SWEEP] and not waits:
+    if state.scales.length and chain.clock[SWEEP] and not waits:
         _move_scales(address)
         if tuning(chain):
             observe(state.scales.moments, state.scales.free)
@@ -294,7 +294,7 @@ def _standardise(address: Pointer) -> None:
     _read(effects, values, 0)
     for i in range(effects.size):
         effects.pull[i] = standard[i] = 0.0
-    for r in range(coupling.rows.count):
+    for r in range(coupling.rows.length):
         own = 0.0
         for k in range(coupling.starts[r], coupling.starts[r + 1]):
             own += coupling.coefficients[k] * delta[coupling.columns[k]]
@@ -304,7 +304,7 @@ def _standardise(address: Pointer) -> None:
             effects.pull[coupling.columns[k]] += coupling.coefficients[k] * without
             standard[coupling.columns[k]] -= coupling.coefficients[k] * slope
     for part in (effects.inner, effects.cross):
-        for k in range(part.count):
+        for k in range(part.length):
             i, j, entry = (
                 part.row[k],
                 part.column[k],
@@ -321,11 +321,11 @@ def _standardise(address: Pointer) -> None:
 def move_approximately(address: Pointer) -> None:
     state = address[0]
     chain, effects, scales, coupling = state
-    rows, change, before = coupling.rows, coupling.standard, shift(scales.free, 2 * scales.count)
+    rows, change, before = coupling.rows, coupling.standard, shift(scales.free, 2 * scales.length)
     _standardise(address)
     _move_scales(address)
     moved = False
-    for k in range(scales.count):
+    for k in range(scales.length):
         moved |= scales.free[k] != before[k]
     if moved:
         for i in range(effects.size):
@@ -334,7 +334,7 @@ def move_approximately(address: Pointer) -> None:
         for i in range(effects.size):
             change[i] -= effects.delta[i]
         expected = 0.0
-        for r in range(rows.count):
+        for r in range(rows.length):
             step = 0.0
             for k in range(coupling.starts[r], coupling.starts[r + 1]):
                 step += coupling.coefficients[k] * change[coupling.columns[k]]
@@ -347,7 +347,7 @@ def move_approximately(address: Pointer) -> None:
             for i in range(effects.size):
                 chain.values[effects.cells[i]] += change[i]
         else:
-            copy(scales.count, before, scales.free)
+            copy(scales.length, before, scales.free)
             _place(address, before)
     if tuning(chain):
         observe(scales.moments, scales.free)

@@ -7,10 +7,11 @@ the rest is found by conjugate gradients, so the cost stays linear however the p
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba.core import types
+from numba import types
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
@@ -30,6 +31,7 @@ from glmmkit.numerics.random import normals
 _SMALLEST_PLATE = 17
 _MOST_NESTED = 12
 _NEWTON_STEPS = 3
+_DRAWS_PER_DIRECTION = 30  # at which they count as much as the approximation
 _LEAST_ACCEPTANCE = 0.45
 
 
@@ -63,7 +65,7 @@ class Directions:
         self.directions = np.zeros((len(head), len(self.cells) + 1))
         self.row_directions = np.zeros((len(head), likelihood.count))
         ends = np.cumsum([0, *map(len, plates)])
-        self.plates = self._nest([np.arange(a, b) for a, b in zip(ends, ends[1:], strict=False)])
+        self.plates = self._nest([np.arange(a, b) for a, b in pairwise(ends)])
         self.heads: list[moves.Head] = []
         self.moments = MomentKeeper(len(head))
 
@@ -77,14 +79,15 @@ class Directions:
     def _pattern(self, cells: Ints, rows: Matrix) -> Matrix:
         """Which of these cells share a term. `rows` are their columns of the family rows."""
         entries, rows = self._entries(cells), abs(rows)
-        normal = _matrix(entries, np.ones(entries.count), len(cells))
+        normal = _matrix(entries, np.ones(entries.length), len(cells))
         return Matrix(normal + rows.T @ rows)
 
     def _classes(self, graph: Graph, cells: Ints) -> tuple[list[Ints], Ints]:
         """Sets of like cells that share no term, and the cells that are in no large one."""
         nodes = graph.node_of(cells)
         kind = graph.nodes.plate[nodes] * self.total + (cells - graph.nodes.first[nodes])
-        plates, head = [], [cells[:0]]
+        plates: list[Ints] = []
+        head = [cells[:0]]
         for alike in _grouped(cells, kind):
             rows = self.likelihood.matrix[:, alike] if len(alike) >= _SMALLEST_PLATE else None
             if (
@@ -132,7 +135,8 @@ class Directions:
     ) -> Callable[[Floats], Floats]:
         """Set the directions for the precisions in `values` and the rows' present weights.
 
-        `observed` corrects the head's covariance. Returns the function that solves with that approximate posterior precision.
+        `observed` corrects the head's covariance. Returns the function that solves with the
+        approximate posterior precision.
         """
         entries, weight, split = self.entries, self.likelihood.weight, self.split
         prior = _matrix(entries, values[entries.precision] * entries.coefficient, len(self.cells))
@@ -143,7 +147,7 @@ class Directions:
             plate.direction[: plate.members] = 1.0
             if len(carried):
                 rows = within[carried]
-                pulled = rows[:, members].sum(axis=1)[:, None]
+                pulled = rows[:, members] @ np.ones((len(members), 1))
                 plate.direction[plate.members : -1] = -_solve(rows[:, carried], pulled)[:, 0]
             whole = np.bincount(plate.places, plate.direction[:-1], split)
             plate.row_direction[:] = self.local @ whole
@@ -153,15 +157,7 @@ class Directions:
         plain = np.vstack([offsets, np.eye(self.shared.shape[1])])
         in_rows = self.local @ offsets + self.shared
         whiten = _inverse_root(plain.T @ (prior @ plain) + in_rows.T @ (weight[:, None] * in_rows))
-        if observed is not None and (
-            trusted := min(observed.draws / (observed.draws + 30 * len(whiten)), 0.99)
-        ):
-            # Blend in the whitened coordinates, where both covariances are well conditioned.
-            inverse = np.linalg.inv(whiten)
-            blend = trusted * inverse @ observed.covariance @ inverse.T + (1 - trusted) * np.eye(
-                len(whiten)
-            )
-            whiten = whiten @ _inverse_root(np.linalg.inv(blend))
+        whiten = whiten if observed is None else _corrected(whiten, observed)
         self.directions[:, :-1], self.row_directions[:] = (plain @ whiten).T, (in_rows @ whiten).T
 
         def solve(gradient: Floats) -> Floats:
@@ -218,9 +214,19 @@ class Directions:
         works = sum(head.control[moves.ACCEPTED] for head in self.heads) > _LEAST_ACCEPTANCE * tried
         for head in self.heads:
             head.control[moves.JOINTLY :] = 1 if works else -int(last), 0, 0
-        # Where the joint move fails, the quadratic approximation is poor, and the draws know better.
+        # Where the joint move fails, the quadratic approximation is poor: the draws know better.
         observed = self.moments.take() if self.heads else None
         self.orient(values, observed if settled and not works else None)
+
+
+def _corrected(root: Floats, observed: Observed) -> Floats:
+    """Shrink the covariance `root @ root.T` towards the observed one, in whitened coordinates."""
+    trusted = min(observed.draws / (observed.draws + _DRAWS_PER_DIRECTION * len(root)), 0.99)
+    inverse: Any = np.linalg.inv(root)
+    blend = trusted * (inverse @ observed.covariance @ inverse.T) + (1 - trusted) * np.eye(
+        len(root)
+    )
+    return root @ _inverse_root(np.linalg.inv(blend).astype(float))
 
 
 def _grouped(cells: Ints, label: Ints) -> list[Ints]:

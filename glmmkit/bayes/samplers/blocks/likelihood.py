@@ -1,4 +1,4 @@
-"""A block's family rows, with each chain's linear predictor and log-densities kept between moves."""
+"""A block's family rows, with each chain's predictor and log-densities kept between moves."""
 
 from typing import NamedTuple
 
@@ -29,7 +29,7 @@ class Point(NamedTuple):
 class Rows(NamedTuple):
     """Family f has rows `starts[f]:starts[f + 1]`, and its kernel is at `addresses[f]`."""
 
-    count: int
+    length: int
     families: int
     starts: Pointer
     addresses: Pointer
@@ -90,13 +90,13 @@ def copy(count: int, source: Pointer, target: Pointer) -> None:
 def gain(rows: Rows) -> float:
     """The rise in log-likelihood on moving to the trial predictor."""
     evaluate(rows, rows.trial)
-    return total_change(rows.count, rows.now.value, rows.trial.value)
+    return total_change(rows.length, rows.now.value, rows.trial.value)
 
 
 @inline
 def accept(rows: Rows) -> None:
     for k in range(3):
-        copy(rows.count, rows.trial[k], rows.now[k])
+        copy(rows.length, rows.trial[k], rows.now[k])
 
 
 def _upkeep(address: Pointer) -> None:
@@ -110,7 +110,7 @@ def _upkeep(address: Pointer) -> None:
         state.seen[k] = term
     if state.arguments or state.terms:
         evaluate(rows, rows.now)
-    for i in range(rows.count if tuning(state.chain) else 0):
+    for i in range(rows.length if tuning(state.chain) else 0):
         distance, slope = rows.now.eta[i] - state.centre[i], rows.now.slope[i]
         state.sums[4 * i] += distance
         state.sums[4 * i + 1] += distance * distance
@@ -164,7 +164,10 @@ class Likelihood:
         return found
 
     def near_data(self, values: Floats) -> Floats:
-        kinds = [(one.distribution.family, *values[one.given[:2]]) for one in self.families]
+        kinds = [
+            (one.distribution.family, values[one.given[0]], values[one.given[1]])
+            for one in self.families
+        ]
         eta = np.concatenate([[], *(family.start(y, size) for family, y, size in kinds if family)])
         return np.where(self.inflation, _FIRST_INFLATION, eta)
 
@@ -186,9 +189,20 @@ class Likelihood:
         rows = Rows(self.count, len(self.families), self.starts, self.addresses, given, now, trial)
         row, cell = self.outside
         seen = self.outside_coefficients * chain.values[cell]
-        arguments = len(self.varying), self.varying, self.sources[self.varying]
-        terms = len(row), row, cell, self.outside_coefficients, seen
-        state = _Upkeep(chain, rows, *arguments, *terms, self.centre, np.zeros((self.count, 4)))
+        state = _Upkeep(
+            chain,
+            rows,
+            arguments=len(self.varying),
+            slot=self.varying,
+            source=self.sources[self.varying],
+            terms=len(row),
+            row=row,
+            cell=cell,
+            coefficient=self.outside_coefficients,
+            seen=seen,
+            centre=self.centre,
+            sums=np.zeros((self.count, 4)),
+        )
         self.states.append(state)
         return rows, Step(_upkeep, Packed(state))
 

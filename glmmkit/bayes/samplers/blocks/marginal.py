@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba.core import types
+from numba import types
 from scipy import sparse
 
 from glmmkit.arrays import Bools, Ints
@@ -123,7 +123,7 @@ class Marginal:
     def step(self, chain: Chain, rows: Rows) -> Step:
         size, count, pattern, columns = self.size, len(self.scales), self.pattern, self.columns
         inner, cross, outer = (
-            one._replace(coefficient=np.zeros(one.count)) for one in self.products
+            one._replace(coefficient=np.zeros(one.length)) for one in self.products
         )
         effects = Effects(
             *(
@@ -156,7 +156,7 @@ class Marginal:
         packed = Packed(self.states[-1])
         if count:
             control[collapsed.TARGET] = packed.entry(collapsed.along_scale, types.float64, FLOATS)
-        return Step(collapsed.move_approximately if rows.count else collapsed.move_exactly, packed)
+        return Step(collapsed.move_approximately if rows.length else collapsed.move_exactly, packed)
 
     def _factor(self) -> Factor:
         """Its three parts are adjacent, and are copied as one."""

@@ -26,7 +26,7 @@ class Entries(NamedTuple):
     """Entries of the normal terms' precision: `row` and `column` are places among the cells that
     move, with one more place for all others, and `cell` is the column's cell."""
 
-    count: int
+    length: int
     row: Pointer
     column: Pointer
     cell: Pointer
@@ -61,7 +61,7 @@ class Head(NamedTuple):
     chain: Chain
     rows: Rows
     entries: Entries
-    count: int
+    length: int
     size: int
     cells: Pointer
     directions: Pointer  # (count, size + 1)
@@ -94,14 +94,14 @@ def move_plate(address: Pointer) -> None:
     step, rise = shift(plate.work, 4 * n), shift(plate.work, 5 * n)
     for k in range(6 * n):
         plate.work[k] = 0.0
-    for k in range(entries.count):
+    for k in range(entries.length):
         i = entries.row[k]
         entry = values[entries.precision[k]] * entries.coefficient[k] * plate.direction[i]
         prior[plate.owner[i]] -= entry * values[entries.cell[k]]
         curvature[plate.owner[i]] += entry * plate.direction[entries.column[k]]
-    for r in range(rows.count):
+    for r in range(rows.length):
         slope[plate.row_owner[r]] += plate.row_direction[r] * now.slope[r]
-    walks = rows.count > 0 and chain.clock[SWEEP] % (2 if is_early(chain) else 8) == 1
+    walks = rows.length > 0 and chain.clock[SWEEP] % (2 if is_early(chain) else 8) == 1
     stride = math.exp(1.0 + random.normal(chain.rng)) if walks else 1.0
     for m in range(plate.members):
         spread[m] = 1.0 / math.sqrt(curvature[m] + plate.information[m])
@@ -109,22 +109,22 @@ def move_plate(address: Pointer) -> None:
         step[m] = stride * spread[m] * noise
         if not walks:
             full = prior[m] + slope[m]
-            step[m] += _drift(full, spread[m]) if rows.count else full * spread[m] ** 2
+            step[m] += _drift(full, spread[m]) if rows.length else full * spread[m] ** 2
             rise[m] = 0.5 * noise * noise
         rise[m] += step[m] * (prior[m] - 0.5 * curvature[m] * step[m])
         slope[m] = prior[m] - curvature[m] * step[m]
-    if rows.count:
-        for r in range(rows.count):
+    if rows.length:
+        for r in range(rows.length):
             trial.eta[r] = now.eta[r] + plate.row_direction[r] * step[plate.row_owner[r]]
         evaluate(rows, trial)
-        for r in range(rows.count):
+        for r in range(rows.length):
             rise[plate.row_owner[r]] += trial.value[r] - now.value[r]
             slope[plate.row_owner[r]] += plate.row_direction[r] * trial.slope[r]
         for m in range(plate.members):
             back = 0.0 if walks else (step[m] + _drift(slope[m], spread[m])) / spread[m]
             if not rise[m] - 0.5 * back * back + random.exponential(chain.rng) > 0.0:
                 step[m] = 0.0
-        for r in range(rows.count):
+        for r in range(rows.length):
             if step[plate.row_owner[r]] != 0.0:
                 now.eta[r], now.value[r], now.slope[r] = (
                     trial.eta[r],
@@ -145,8 +145,8 @@ def along_head(address: Pointer, t: float, result: Pointer) -> None:
     """The change in log-density. The normal terms' slope and curvature lead `work`."""
     head = address[0]
     rows = head.rows
-    direction = shift(head.row_directions, head.control[DIRECTION] * rows.count)
-    _add_multiple(rows.count, rows.now.eta, t, direction, rows.trial.eta)
+    direction = shift(head.row_directions, head.control[DIRECTION] * rows.length)
+    _add_multiple(rows.length, rows.now.eta, t, direction, rows.trial.eta)
     result[0] = gain(rows) + t * (head.work[0] - 0.5 * t * head.work[1])
 
 
@@ -159,7 +159,7 @@ def _slice_direction(address: Pointer, k: int) -> None:
         shift(head.directions, k * (head.size + 1)),
     )
     slope = curvature = 0.0
-    for e in range(entries.count):
+    for e in range(entries.length):
         entry = chain.values[entries.precision[e]] * entries.coefficient[e]
         slope -= entry * direction[entries.row[e]] * chain.values[entries.cell[e]]
         curvature += entry * direction[entries.row[e]] * direction[entries.column[e]]
@@ -176,13 +176,13 @@ def _slice_direction(address: Pointer, k: int) -> None:
 def _gradient(address: Pointer, slope: Pointer, prior: Pointer, out: Pointer) -> None:
     """The normal terms' gradient by cell, and the whole gradient by direction."""
     head = address[0]
-    values, entries, count = head.chain.values, head.entries, head.rows.count
+    values, entries, count = head.chain.values, head.entries, head.rows.length
     for i in range(head.size):
         prior[i] = 0.0
-    for e in range(entries.count):
+    for e in range(entries.length):
         entry = values[entries.precision[e]] * entries.coefficient[e]
         prior[entries.row[e]] -= entry * values[entries.cell[e]]
-    for k in range(head.count):
+    for k in range(head.length):
         out[k] = dot(head.size, shift(head.directions, k * (head.size + 1)), prior)
         out[k] += dot(count, shift(head.row_directions, k * count), slope)
 
@@ -198,27 +198,27 @@ def _move_jointly(address: Pointer) -> bool:
         shift(head.work, 2 * size),
         shift(head.work, 3 * size),
     )
-    step, back = shift(head.work, 4 * size), shift(head.work, 4 * size + head.count)
+    step, back = shift(head.work, 4 * size), shift(head.work, 4 * size + head.length)
     _gradient(address, rows.now.slope, before, step)
     rise = 0.0
     for i in range(size):
         change[i], kept[i] = 0.0, chain.values[head.cells[i]]
-    for k in range(head.count):
+    for k in range(head.length):
         noise = random.normal(chain.rng)
         step[k] += noise
         rise += 0.5 * noise * noise
         _add_multiple(size, change, step[k], shift(head.directions, k * (size + 1)), change)
         base, direction = (
             rows.trial.eta if k else rows.now.eta,
-            shift(head.row_directions, k * rows.count),
+            shift(head.row_directions, k * rows.length),
         )
-        _add_multiple(rows.count, base, step[k], direction, rows.trial.eta)
+        _add_multiple(rows.length, base, step[k], direction, rows.trial.eta)
     for i in range(size):
         chain.values[head.cells[i]] += change[i]
     rise += gain(rows)
     _gradient(address, rows.trial.slope, after, back)
     rise += 0.5 * (dot(size, before, change) + dot(size, after, change))
-    for k in range(head.count):
+    for k in range(head.length):
         rise -= 0.5 * (step[k] + back[k]) ** 2
     if rise + random.exponential(chain.rng) > 0.0:
         accept(rows)
@@ -231,16 +231,16 @@ def _move_jointly(address: Pointer) -> bool:
 def move_head(address: Pointer) -> None:
     """A joint move with now and then a slice, if burn-in found that it works; else slices alone."""
     head = address[0]
-    sweep, first, last = head.chain.clock[SWEEP], 0, head.count
+    sweep, first, last = head.chain.clock[SWEEP], 0, head.length
     if head.control[JOINTLY] >= 0:
         head.control[TRIED] += 1
         head.control[ACCEPTED] += _move_jointly(address)
     if head.control[JOINTLY] > 0:
-        first = (sweep // 2) % head.count
+        first = (sweep // 2) % head.length
         last = first + sweep % 2
     for k in range(first, last):
         _slice_direction(address, k)
     if tuning(head.chain):
-        for k in range(head.count):
-            head.work[k] = head.chain.values[head.cells[head.size - head.count + k]]
+        for k in range(head.length):
+            head.work[k] = head.chain.values[head.cells[head.size - head.length + k]]
         observe(head.moments, head.work)

@@ -1,0 +1,90 @@
+"""Plant a bug in each sampler, in a copy of the project, and see that its tests then fail.
+
+    python -m validation.planted_bugs
+
+It takes some minutes, since each bug is compiled. The exit status is 1 if a bug goes unnoticed.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+_RANKS = "test_calibration.py::test_the_truth_has_a_uniform_rank[{}]".format
+_EXACT = "test_run.py::test_generic_samplers_match_closed_forms"
+_QUADRATURE = "test_run.py::test_glm_moves_match_quadrature"
+_GENERIC, _CONJUGATE = "bayes/samplers/generic.py", "bayes/samplers/conjugate.py"
+_MOVES, _COLLAPSED = "bayes/samplers/blocks/moves.py", "bayes/samplers/blocks/collapsed.py"
+
+# The file, the text to replace, its replacement, and the test that must fail.
+BUGS = [
+    (_CONJUGATE, "centre + step * random", "centre + 0.7 * step * random", _RANKS("conjugate")),
+    (_CONJUGATE, "shape = 1.0 + (first", "shape = (first", _RANKS("conjugate")),
+    (_CONJUGATE, "a, b = 1.0 + 0.5 *", "a, b = 0.5 *", _RANKS("conjugate")),
+    (_CONJUGATE, "rate, tally[_COUNT],", "rate, tally[_COUNT] + 1.0,", _RANKS("wishart")),
+    (_CONJUGATE, "= 0.0, node[k], mark(k)", "= 1.0, node[k], mark(k)", _RANKS("dirichlet")),
+    (_GENERIC, "math.exp(weights[k] - top)", "math.exp(0.8 * (weights[k] - top))", _EXACT),
+    (
+        _GENERIC,
+        "random.uniform(chain.rng), 0",
+        "random.uniform(chain.rng) ** 3, 0",
+        _RANKS("dirichlet"),
+    ),
+    (_GENERIC, " + jacobian if inside", " if inside", _RANKS("simplex slice")),
+    (_GENERIC, " + jacobian if inside", " if inside", _RANKS("slice")),
+    (_GENERIC, " + jacobian if inside", " if inside", _RANKS("matrix slice")),
+    (_GENERIC, "(-limit, limit)", "(-limit, 0.5 * limit)", _EXACT),
+    (_GENERIC, "x + random.uniform(chain.rng), max", "x + 0.999, max", _EXACT),
+    (_GENERIC, "x + random.uniform(chain.rng), max", "x - 0.5, max", _RANKS("counts")),
+    ("numerics/slice.py", "height - exponential(rng)", "height - 1.0", _EXACT),
+    ("numerics/ars.py", "if level < height:", "if height > -math.inf:", _RANKS("ars")),
+    ("bayes/samplers/joint.py", "jacobian += log_spread", "pass", _RANKS("joint")),
+    (
+        _COLLAPSED,
+        "solved[i] + random.normal",
+        "solved[i] + 0.8 * random.normal",
+        _RANKS("gaussian block"),
+    ),
+    (
+        _COLLAPSED,
+        "proposed) - _log_proposal(scales, proposed)",
+        "proposed)",
+        _RANKS("gaussian block"),
+    ),
+    (_MOVES, "rise[m] - 0.5 * back * back", "rise[m]", _QUADRATURE),
+    (_MOVES, "rise[m] - 0.5 * back * back", "1.0", _RANKS("glm block")),
+    (_MOVES, "rise -= 0.5 * (step[k] + back[k]) ** 2", "pass", _QUADRATURE),
+    (_COLLAPSED, "gain(rows) - expected", "gain(rows)", _QUADRATURE),
+]
+
+
+def main() -> int:
+    missed = 0
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder)
+        for part in ("glmmkit", "tests/bayes/engine"):
+            shutil.copytree(ROOT / part, copy / part)
+        shutil.copy(ROOT / "pyproject.toml", copy)
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(copy / "cache")}
+        for file, right, wrong, test in BUGS:
+            path = copy / "glmmkit" / file
+            source = path.read_text(encoding="utf-8")
+            if source.count(right) != 1:
+                raise SystemExit(f"{file} no longer has exactly one {right!r}")
+            path.write_text(source.replace(right, wrong), encoding="utf-8")
+            command = [sys.executable, "-B", "-m", "pytest", "-qx", f"tests/bayes/engine/{test}"]
+            done = subprocess.run(
+                command, cwd=copy, env=environment, capture_output=True, text=True
+            )
+            path.write_text(source, encoding="utf-8")
+            caught = done.returncode == 1 and "AssertionError" in done.stdout
+            missed += not caught
+            print(f"{'caught' if caught else 'MISSED'}  {file}: {right!r} -> {wrong!r}", flush=True)
+    return int(missed > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
