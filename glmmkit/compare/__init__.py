@@ -6,7 +6,7 @@ from typing import Any
 
 
 class _Package(ModuleType):
-    """Importing this package binds its name in `glmmkit`, where it must also serve as the function."""
+    """Importing this package binds `glmmkit.compare`, which must still serve as the function."""
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         from glmmkit.compare.methods.comparison import compare

@@ -8,7 +8,7 @@ import pandas as pd
 import glmmkit as gk
 from glmmkit.api.bugs import compile_model
 from glmmkit.bayes.examples import example_files
-from glmmkit.bayes.formula.translate import TABLE
+from glmmkit.bayes.formula.portable import PARAMETER
 from glmmkit.bayes.language.values import read_data
 from glmmkit.bayes.language.writing import model_text, values_text
 from validation.benchmarks.workloads import Bugs, Problem
@@ -47,7 +47,7 @@ def posterior_job(problem: Problem, folder: Path) -> dict:
     arrays |= {f"codes{k}": grouping.codes for k, grouping in enumerate(design.groupings)}
     np.savez(folder / "design.npz", **arrays)
     exported = gk.export_bugs(model, folder=folder / "jags")
-    return job | {"arrays": folder / "design.npz", "jags": exported, "monitor": [TABLE]}
+    return job | {"arrays": folder / "design.npz", "jags": exported, "monitor": [PARAMETER]}
 
 
 def bugs_job(workload: Bugs, folder: Path, openbugs: Path | None) -> dict:

@@ -28,7 +28,7 @@ CAUSES = {
     "slight": "too small to matter",
     "outside": "statsmodels stopped short of the maximum",
     "approximation": "a poor approximation to the likelihood; trust mcem, or use more quadrature",
-    "stopped": "a fit that stopped before the maximum, or at a lower one; trust the higher likelihood",
+    "stopped": "a fit that stopped short of the highest maximum; trust the higher likelihood",
     "mixing": "chains that have not mixed; run them for longer",
     "driven": "a prior that drives the result; justify it, or widen it",
     "separated": "separated data, so that only the prior keeps the estimate finite",

@@ -44,7 +44,7 @@ def sample(job: dict) -> dict:
     """Under defaults the whole call is timed; otherwise, as for the peers, only the sweeps."""
     from glmmkit.api.bugs import compile_model
     from glmmkit.bayes.formula.priors import chosen_priors
-    from glmmkit.bayes.formula.translate import Translation
+    from glmmkit.bayes.formula.translate import TABLE, Translation
     from glmmkit.bayes.language.values import read_data
     from glmmkit.bayes.run import Run
 
@@ -64,7 +64,7 @@ def sample(job: dict) -> dict:
         if frame is not None:
             design = _model(job, frame).design
             translation = Translation(design, chosen_priors(design, None))
-            graph, inits = translation.graph(), translation.inits
+            graph, inits, job["monitor"] = translation.graph(), translation.inits, [TABLE]
         else:
             graph = compile_model(*job["sources"][:2]).graph
             inits = [read_data(path).values for path in job["sources"][2] or ()] or None
