@@ -36,7 +36,8 @@ def fit(
     """Fit a mixed model, given as a formula and its data or as a `Model`.
 
     `method` is "fisher", "em", "mcem" or "gibbs". With a formula, the options of `Model` apply:
-    family, link, zi, weights, frequencies, offset, reference and event. The rest say how to fit:
+    family, link, zi, weights, frequencies, offset, reference, event, residual, known_variance and
+    ties. The rest say how to fit:
 
     reml: False for maximum likelihood in a Gaussian model.
     quadrature: "auto", or the nodes for each random effect; 1 is Laplace's approximation.

@@ -20,6 +20,7 @@ from glmmkit.model.formula.terms import read_formula
 from glmmkit.model.formula.values import as_factor
 from glmmkit.model.model import Model
 from glmmkit.model.source import Source
+from glmmkit.report.tables import Table
 from glmmkit.report.text import plain
 from glmmkit.results.fit import Fit
 
@@ -204,7 +205,7 @@ class Meta(Analysis):
         residuals = root * self._design.y - basis @ (root * self._design.y @ basis)
         return float(residuals @ residuals), float(root**2 @ (1 - np.square(basis).sum(axis=1)))
 
-    def _heterogeneity(self) -> pd.DataFrame:
+    def _heterogeneity(self) -> Table:
         """I² sets τ² against a typical sampling variance (Higgins and Thompson 2002)."""
         design, draws = self._design, self.fit.estimates.draws
         df, (q, trace) = len(design.y) - len(design.fixed.names), self._weighted(0.0)
@@ -238,7 +239,7 @@ class Meta(Analysis):
             pd.DataFrame(rows, index, ["estimate", "lower", "upper"]), title, f"{how} {test}"
         )
 
-    def _pooled(self, fixed: pd.DataFrame, adjust: bool) -> pd.DataFrame:
+    def _pooled(self, fixed: pd.DataFrame, adjust: bool) -> Table:
         """Knapp and Hartung (2003), with their factor kept from falling below 1."""
         title = "Meta-regression" if self._moderated else "Pooled effect"
         title += ", on the log scale" * self.is_ratio

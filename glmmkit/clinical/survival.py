@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _Z = float(special.ndtri(0.975))
-_FEW_VALUES = 7  # a number with no more is shown at each; else at its quartiles
+_FEW_VALUES = 5  # a number with no more is shown at each; else at its quartiles
 _MOST_CURVES = 14
 
 
@@ -50,7 +50,9 @@ class Cox(Analysis):
         rows = found.table[found.table.kind == "fixed"]
         shown = rows[["q50" if "q50" in rows else "estimate", "lower", "upper"]]
         with np.errstate(over="ignore"):
-            ratios = np.exp(shown.set_axis(["ratio", "lower", "upper"], axis=1))
+            ratios = pd.DataFrame(
+                np.exp(shown.to_numpy()), shown.index, ["ratio", "lower", "upper"]
+            )
         self.hazard_ratios = titled(ratios.join(rows.filter(["p"])), "Hazard ratios")
         self.proportional_hazards = self._test()
         self.shown = ("proportional_hazards",) if len(self.proportional_hazards) else ()

@@ -55,7 +55,7 @@ def read_surv(call: Call) -> Surv:
 
 
 def read_events(frame: Frame, status: Variable | None, event: Any) -> tuple[Floats, str]:
-    """1 for an event and 0 for a censored row, from those, R's 2 and 1, or a named `event`; and which
+    """1 for an event and 0 if censored, from those, R's 2 and 1, or a named `event`; and which
     rows count as events, in words."""
     if status is None:
         return np.ones(frame.n), "every row"

@@ -10,6 +10,7 @@ import pandas as pd
 from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from glmmkit.arrays import Floats
 from glmmkit.errors import InputError
@@ -23,9 +24,9 @@ _NO_SHARE = "\u2007\u2007\u2008\u2007\u2003"  # blanks as wide as 00.0%
 _MOST_STEPS = 2_000  # of a curve: more cannot be seen
 
 
-def _short(label: Any) -> str:
+def _short(label: Any, longest: int = _LONGEST_LABEL) -> str:
     text = printable(label)
-    return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
+    return text if len(text) <= longest else text[: longest - 1] + "…"
 
 
 def _ratio_axis(panel: Axes) -> None:
@@ -55,7 +56,7 @@ def forest(
     own, weights = places[: len(studies)], studies.get("weight")
     panel.hlines(own, studies.lower, studies.upper, color="0.25", linewidth=1)
     areas = 25 if weights is None else 6 + 70 * weights / weights.max()
-    panel.scatter(studies.estimate, own, areas, COLOURS[0], "s", linewidths=0, zorder=3)
+    panel.scatter(studies.estimate, own, s=areas, c=COLOURS[0], marker="s", linewidths=0, zorder=3)
     for place, (middle, lower, upper) in zip(places[len(own) :], rows[len(own) :], strict=True):
         if not np.isfinite([lower, upper]).all() or (is_ratio and lower <= 0):
             continue
@@ -92,29 +93,37 @@ def funnel(effects: Floats, errors: Floats, centre: float, label: str, axes: Any
     corners = centre + 1.96 * deepest * np.array([-1, 0, 1])
     panel.fill(corners, [deepest, 0, deepest], facecolor="0.93", edgecolor="0.6", linestyle="--")
     panel.axvline(centre, color="0.5", linewidth=0.8)
-    panel.scatter(effects, errors, 20, COLOURS[0], zorder=3)
+    panel.scatter(effects, errors, s=20, c=COLOURS[0], zorder=3)
     panel.set_ylim(deepest, 0)
     return figure
 
 
 def survival_curves(curves: pd.DataFrame, axes: Any = None) -> Figure:
-    title = printable("; ".join(curves.attrs.get("notes", ())))
-    title = title if len(title) < 80 else title[:79] + "…"
-    figure, (panel,) = panels([title], axes, ("Time", "Survival, with 95% band"), (6.0, 3.8))
-    styles = cycle([(colour, line) for line in ("-", "--") for colour in COLOURS])
-    lines, names = [], []
-    for (name, stratum), rows in curves.groupby(["curve", "stratum"], sort=False):
-        steps = np.unique(np.linspace(0, len(rows) - 1, _MOST_STEPS).round().astype(int))
-        rows = rows.iloc[np.append(steps, -1)]
-        time, (colour, line) = np.append(min(0.0, rows.time.iloc[0]), rows.time), next(styles)
-        time[-1] = curves.attrs["follow_up"][stratum]  # level from the last event on
-        middle, lower, upper = (np.append(1.0, rows[c]) for c in ("survival", "lower", "upper"))
-        panel.fill_between(time, lower, upper, step="post", color=colour, alpha=0.18, linewidth=0)
-        lines += panel.step(time, middle, line, where="post", color=colour, linewidth=1.3)
-        names.append(_short(", ".join(filter(None, [str(name), stratum and f"stratum {stratum}"]))))
-    panel.set_ylim(0, 1.02)
-    panel.margins(x=0)
-    if any(names):
-        for text in panel.legend(lines, names, frameon=False, fontsize=8).get_texts():
-            text.set_parse_math(False)
+    """Strata share a panel, unless each has several curves."""
+    held = "; ".join(curves.attrs.get("notes", ()))
+    apart = curves.curve.nunique() > 1 and curves.stratum.nunique() > 1
+    parts = dict(list(curves.groupby("stratum", sort=False))) if apart else {"": curves}
+    titles = [_short(f"Stratum {name!s}. " * apart + held, 2 * _LONGEST_LABEL) for name in parts]
+    figure, chosen = panels(titles, axes, ("Time", "Survival, with 95% band"), (5.6, 3.8))
+    for panel, part in zip(chosen, parts.values(), strict=True):
+        styles = cycle([(colour, line) for line in ("-", "--") for colour in COLOURS])
+        lines, names = [], []
+        for (name, stratum), rows in part.groupby(["curve", "stratum"], sort=False):
+            lines += _curve(panel, rows, curves.attrs["follow_up"][stratum], *next(styles))
+            names.append(_short(name or f"Stratum {stratum!s}" * bool(stratum)))
+        panel.set_ylim(0, 1.02)
+        panel.margins(x=0)
+        if any(names):
+            for text in panel.legend(lines, names, frameon=False, fontsize=8).get_texts():
+                text.set_parse_math(False)
     return figure
+
+
+def _curve(panel: Axes, rows: pd.DataFrame, end: float, colour: str, line: str) -> list[Line2D]:
+    """It is level from the last event to the `end` of follow-up."""
+    steps = np.unique(np.linspace(0, len(rows) - 1, _MOST_STEPS).round().astype(int))
+    time = np.concatenate([[min(0.0, rows.time.iloc[0])], rows.time.iloc[steps], [end]])
+    values = rows[["survival", "lower", "upper"]].to_numpy()[np.append(steps, -1)]
+    middle, lower, upper = np.vstack([np.ones(3), values]).T
+    panel.fill_between(time, lower, upper, step="post", color=colour, alpha=0.18, linewidth=0)
+    return panel.step(time, middle, line, where="post", color=colour, linewidth=1.3)

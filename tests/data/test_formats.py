@@ -147,7 +147,8 @@ def test_tables_from_python():
 
 
 def test_examples():
-    assert all(load_example(name).notna().all(axis=None) for name in EXAMPLES)
+    gaps = {name: load_example(name).isna().to_numpy().sum() for name in EXAMPLES}
+    assert {name: count for name, count in gaps.items() if count} == {"lung": 67}  # as in R
     assert read_table("example:salamanders")["mined"].cat.categories.tolist() == ["yes", "no"]
     assert load_example("dyestuff")["Yield"].mean() == 1527.5
 

@@ -43,7 +43,8 @@ def _involved(design: Design, directions: Floats) -> Bools:
 def _unbounded(design: Design, objective: Partial, search: Search) -> Floats:
     """The directions in which the likelihood rises for ever (Bryson and Johnson 1981).
 
-    There the information vanishes, and yet Newton's step does not shrink.
+    There the information vanishes, and going twice as far loses nothing. Beside an outlier, where
+    it vanishes too, that does lose.
     """
     risks, none = objective.risks, np.empty((0, len(search.point)))
     # With late entry, rounding can halt the search before the information has quite gone.
@@ -58,22 +59,23 @@ def _unbounded(design: Design, objective: Partial, search: Search) -> Floats:
             f"the risk sets say nothing of {', '.join(np.array(design.fixed.names)[flat])}: it is "
             "the same for all who are at risk together, as within a stratum; remove it"
         )
-    if np.ptp(search.step @ objective.x) < 0.5:  # on -exp(-η) it is 1
-        return none
     values, vectors = linalg.eigh(search.information, at_start)
-    return np.linalg.qr(vectors[:, values < vanished])[0].T
+    directions = np.linalg.qr(vectors[:, values < vanished])[0].T
+    further = search.point + (directions @ search.point) @ directions
+    loss = search.state["value"][0] - objective.at(objective.offset + further @ objective.x)
+    return none if loss > 1e-9 + 10 * objective.noise else directions
 
 
 def _with_frailties(
     design: Design, objective: Partial, gamma: Floats, bounded: Floats, iteration: Iteration
-) -> _Maximum:
+) -> _Maximum | None:
     """What is unbounded without frailties is so with them, and is held where it was left."""
     layout, held = layout_of(design), gamma - (bounded @ gamma) @ bounded
     inner = Penalised(design, bounded @ objective.x, objective.offset + held @ objective.x)
     frailty, climber = Frailty(inner, bounded @ gamma), Climber(layout.blocks, iteration)
     search, converged, value = climber.run(frailty, 0.2 * identity_entries(layout))
     if value == -math.inf:
-        raise InputError("the frailties have no mode that can be computed; is an offset too large?")
+        return None
     on_boundary, q = settle(search.cone, search.trial, search.information), inner.spanning.size
     psi, pull, products, axes = search.trial, inner.pull, inner.products, frailty.axes
     reach = products[:q] @ axes
@@ -106,6 +108,24 @@ def _with_frailties(
     )
 
 
+def _without_frailties(
+    design: Design,
+    gamma: Floats,
+    information: Floats,
+    bounded: Floats,
+    path: Floats,
+    status: Status,
+) -> _Maximum:
+    """It also stands, as not converged, for a model whose frailties have no computable mode."""
+    axes = observed_curvature(None, gamma, information, Face(bounded, np.zeros(len(bounded)))).axes
+    entries = len(layout_of(design).entries)
+    nothing = Curvature(np.empty((0, entries)), np.empty((0, entries)), None)
+    zeros = [np.zeros((len(g.levels), len(g.effects.names))) for g in design.groupings]
+    effects = tuple(Effects(zero, zero) for zero in zeros)
+    theta, path = np.pad(gamma, (0, entries)), np.pad(path, ((0, 0), (0, entries)))
+    return _Maximum(theta, axes, lambda: nothing, lambda: effects, path, status)
+
+
 def fit_cox(design: Design, iteration: Iteration) -> Estimates:
     assert design.survival
     rows, p = design.survival.rows, len(design.fixed.names)
@@ -118,16 +138,16 @@ def fit_cox(design: Design, iteration: Iteration) -> Estimates:
     gamma, path = summit.search.point, climber.path
     unbounded = _unbounded(design, objective, summit.search)
     bounded = linalg.null_space(unbounded).T if len(unbounded) else np.eye(p)
+    found = None
     if design.groupings:
-        found = _with_frailties(design, objective, gamma, bounded, iteration)
-    else:
+        with np.errstate(over="ignore", invalid="ignore"):  # such a trial is turned back
+            found = _with_frailties(design, objective, gamma, bounded, iteration)
+    if found is None:
         if summit.converged and not len(unbounded):
             gamma, path[-1, 0] = polished(objective, summit)
-        face = Face(bounded, np.zeros(len(bounded)))
-        axes = observed_curvature(None, gamma, summit.search.information, face).axes
-        nothing = Curvature(np.empty((0, 0)), np.empty((0, 0)), None)
-        status = Status.CONVERGED if summit.converged or len(unbounded) else Status.NOT_CONVERGED
-        found = _Maximum(gamma, axes, lambda: nothing, tuple, path, status)
+        converged = (summit.converged or len(unbounded)) and not design.groupings
+        status = Status.CONVERGED if converged else Status.NOT_CONVERGED
+        found = _without_frailties(design, gamma, summit.search.information, bounded, path, status)
     return _record(design, found, unbounded)
 
 

@@ -111,7 +111,10 @@ class Frailty:
         if not summit.converged:
             return math.nan
         self.mode, value = polished(inner, summit)
-        inverse, products = inverse_root(summit.search.information), inner.products
+        try:
+            inverse, products = inverse_root(summit.search.information), inner.products
+        except np.linalg.LinAlgError:
+            return math.nan
         self.axes = spanning.times_root(inverse.T)  # of the covariance of (b, γ)
         given = self.axes[:q, :q] @ self.axes[:q, :q].T  # that of b, given γ
         self.learnt = products[:q, :q] - products[:q, :q] @ given @ products[:q, :q]

@@ -31,6 +31,8 @@ from glmmkit.model.estimates import Effects
 from glmmkit.numerics.elementary import LOG_2PI
 
 _TOO_MANY_TIES = 5  # equal responses in all of a group's rows, for that to be chance
+_MANY_SUBJECTS = 500  # with more, a maximum inside the cone is taken to be the only one
+_FEW_VARIANCES = 12
 _LARGEST_GROUP = 100  # rows, for a group to serve as the subject of uncorrelated residuals
 
 
@@ -109,13 +111,21 @@ class Structured:
 
     def other_starts(self, search: Search) -> list[Floats]:
         """A slow decay and a random intercept can each explain the same correlation."""
-        if not (self.structure.free and len(self.layout.z)):
+        free, own, starts = self.structure.free, self.structure.count, []
+        if self.residual.kind != "ar1" or not len(self.layout.z):
             return []
-        starts = [self.start(), self.start()]
-        starts[0][: self.structure.free] *= 0.1 if self.residual.on_grid else 1.0
-        starts[1][: self.structure.free] += 1.0 if self.residual.kind == "ar1" else 0.0
-        starts[1][self.structure.count :] *= 0.01
-        return starts
+        for shift, share in (-0.8, 1.8), (0.8, 0.02), (1.6, 0.5):
+            starts.append(theta := self.start())
+            theta[:free] += shift
+            theta[free:own] *= 2 - share
+            theta[own:] *= share
+        # With a variance for each visit, the random effect may also stand in for any one of them.
+        for k in range(free, own if 1 < own - free <= _FEW_VARIANCES else 0):
+            starts.append(theta := self.start())
+            theta[:free] += 0.8
+            theta[k] *= 0.03
+        many = self.residual.subject.max() > _MANY_SUBJECTS and search.point[own:].min() > 0
+        return [] if many else starts
 
     def _check_distinct(self, theta: Floats) -> None:
         """Refuse an inner random effect whose share of V the structure could also supply."""
@@ -160,7 +170,8 @@ class Structured:
             deviance = self._solve(theta)
         except np.linalg.LinAlgError:
             return math.nan
-        score[:], q = 0.0, self.spanning.size
+        score[:], q, own = 0.0, self.spanning.size, self.structure.count
+        at = (theta if self.anchor is None else self.anchor)[:own]
         self._absorbed = []  # by pattern, Σ WDKD'W over its subjects
         fitted = np.outer(self._contrast, self._contrast)
         for batch, table, (weight, weighted) in zip(
@@ -168,8 +179,9 @@ class Structured:
         ):
             absorbed = table.by_pattern(weighted @ table.local(self._spread) @ weighted.mT)
             squares = table.by_pattern(weighted @ table.local(fitted) @ weighted.mT)
-            slope = squares + absorbed - batch.counts[:, None, None] * weight
-            score[self._within] += 0.5 * np.einsum("gkab,gab->k", self._slopes(batch, theta), slope)
+            by_cell = 0.5 * (squares + absorbed - batch.counts[:, None, None] * weight)
+            score[:own] += self.structure.score(at, batch.position, batch.variance, by_cell)
+            score[self._within[own:]] += np.einsum("gkab,gab->k", batch.inner, by_cell)
             self._absorbed.append(absorbed)
         if q:
             pull = self._products[:q] @ self._contrast

@@ -12,6 +12,8 @@ from glmmkit.arrays import Floats, Ints
 from glmmkit.likelihood.curvature import symmetric
 from glmmkit.model.design import Residual
 
+_FASTEST = 50.0  # the log of a rate of decay that leaves no correlation at any lag
+
 
 class Unstructured:
     free = 0
@@ -36,6 +38,11 @@ class Unstructured:
         """(patterns, parameters, visits, visits)."""
         places = self._places[variance[:, :, None], variance[:, None]]
         return (places[:, None] == np.arange(self.count)[:, None, None]).astype(float)
+
+    def score(self, theta: Floats, position: Floats, variance: Ints, by_cell: Floats) -> Floats:
+        """From the slope of a function in each cell of each pattern's R, to its slope in θ."""
+        places = self._places[variance[:, :, None], variance[:, None]]
+        return np.asarray(np.bincount(places.ravel(), by_cell.ravel(), self.count), float)
 
     def reported(self, theta: Floats) -> tuple[Floats, Floats]:
         """The standard deviations and correlations, and their Jacobian."""
@@ -80,15 +87,15 @@ class Patterned:
         rho = np.nan_to_num(rho)
         with np.errstate(divide="ignore"):
             return np.append(
-                -np.log(-np.log(rho)) if self._continuous else np.arctanh(rho), variances
+                -np.log(-np.log(rho + 1e-300)) if self._continuous else np.arctanh(rho), variances
             )
 
     def _rho(self, theta: Floats) -> tuple[Floats, Floats]:
         """The correlations, and their slopes."""
         if self._continuous:
-            rate = np.exp(-theta[: self.free])
+            rate = np.exp(np.minimum(-theta[: self.free], _FASTEST))
             return np.exp(-rate), rate * np.exp(-rate)
-        return np.tanh(theta[: self.free]), np.cosh(theta[: self.free]) ** -2.0
+        return (rho := np.tanh(theta[: self.free])), 1 - rho**2
 
     def allows(self, theta: Floats) -> bool:
         """Whether R is a covariance, which random effects might hide from the likelihood."""
@@ -104,7 +111,7 @@ class Patterned:
         lag, same = np.abs(position[:, :, None] - position[:, None]), np.eye(position.shape[1])
         rho, slope = self._rho(theta)
         if self._continuous:
-            decay = lag * math.exp(-theta[0])
+            decay = lag * math.exp(min(-theta[0], _FASTEST))
             return np.exp(-decay), (decay * np.exp(-decay))[:, None]
         if self.kind == "ar1":
             return rho**lag, (slope * lag * rho ** np.maximum(lag - 1, 0))[:, None]
@@ -131,6 +138,9 @@ class Patterned:
         holds = variance[:, None] == np.arange(len(self.blocks))[:, None]
         half = holds[..., None] * (by_row * cor)[:, None]
         return np.concatenate([by_rho * scale[:, None], half + half.swapaxes(2, 3)], axis=1)
+
+    def score(self, theta: Floats, position: Floats, variance: Ints, by_cell: Floats) -> Floats:
+        return np.einsum("gkab,gab->k", self.slopes(theta, position, variance), by_cell)
 
     def reported(self, theta: Floats) -> tuple[Floats, Floats]:
         sd, (rho, slope) = np.sqrt(np.maximum(theta[self.free :], 0.0)), self._rho(theta)

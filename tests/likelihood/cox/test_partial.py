@@ -1,0 +1,140 @@
+"""The partial likelihood against its definition, by both engines."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special
+
+import glmmkit as gk
+from glmmkit.likelihood.cox.partial import Frailty, Penalised
+
+MYELOMA = Path(__file__).parents[4] / "shared" / "data" / "myeloma.csv"
+
+
+def cohort(seed=1, n=40):
+    """With ties, late entry and gaps in which nobody is at risk."""
+    rng = np.random.default_rng(seed)
+    start = rng.integers(0, 6, n) + 20 * (rng.random(n) < 0.2)
+    columns = {"start": start, "stop": start + rng.integers(1, 8, n), "event": rng.random(n) < 0.7}
+    return pd.DataFrame(
+        columns | {"x": rng.normal(size=n), "arm": np.arange(n) % 2, "g": np.arange(n) % 5}
+    )
+
+
+def by_definition(frame, eta, efron=True, strata=False):
+    total = 0.0
+    for (time, arm), dead in frame[frame.event].groupby(["stop", frame.arm * strata]):
+        at_risk = (frame.start < time) & (frame.stop >= time) & (frame.arm * strata == arm)
+        risks = np.exp(eta[..., at_risk.to_numpy()]).sum(-1), np.exp(eta[..., dead.index]).sum(-1)
+        total += eta[..., dead.index].sum(-1)
+        total -= sum(np.log(risks[0] - efron * j / len(dead) * risks[1]) for j in range(len(dead)))
+    return total
+
+
+@pytest.mark.parametrize("ties", ["efron", "breslow"])
+@pytest.mark.parametrize("seed", range(4))
+def test_the_fit_is_the_maximum_of_the_definition(seed, ties):
+    frame = cohort(seed)
+    fit = gk.fit("Surv(start, stop, event) ~ x + strata(arm)", frame, ties=ties)
+    betas = fit.params.iloc[0] + np.array([-1e-3, 0, 1e-3])
+    below, top, above = by_definition(frame, np.outer(betas, frame.x), ties == "efron", True)
+    assert fit.loglik == pytest.approx(top, abs=1e-10)
+    assert above == pytest.approx(below, abs=1e-8)
+    assert fit.bse.iloc[0] ** -2 == pytest.approx((2 * top - above - below) / 1e-6, rel=1e-5)
+
+
+def test_the_posterior_is_that_of_the_definition_and_is_drawn_by_ars():
+    frame, grid = cohort(), np.linspace(-2, 2, 2001)
+    options = {"method": "gibbs", "prior": {"x": "normal(0.5, 0.4)"}, "draws": 5000, "seed": 1}
+    fit = gk.fit("Surv(start, stop, event) ~ x + strata(arm)", frame, **options)
+    density = by_definition(frame, np.outer(grid, frame.x), strata=True) - (grid - 0.5) ** 2 / 0.32
+    exact = np.cumsum(special.softmax(density))
+    sampled = np.sort(fit.draws["x"].ravel()).searchsorted(grid + 1e-3) / 20_000
+    assert np.abs(sampled - exact).max() < 1.95 / 20_000**0.5  # Kolmogorov's test, at 0.1%
+    assert fit.samplers.sampler.tolist() == ["adaptive rejection"]
+    assert fit.table.mle.iloc[0] == pytest.approx(gk.fit(fit.model).params.iloc[0])
+
+
+@pytest.mark.skipif(not MYELOMA.exists(), reason="the myeloma data are not part of the project")
+def test_myeloma():
+    model = gk.Model("Surv(Time, VStatus) ~ .", MYELOMA, ties="breslow")
+    assert -2 * gk.fit(model).loglik == pytest.approx(292.588, abs=5e-4)
+    table = gk.fit(model, method="gibbs", prior={"fixed": "flat"}, draws=5000, seed=1).table
+    row = table.loc["LogBUN"]
+    assert (row.mle, row.mle_se) == pytest.approx((1.79835, 0.64833), abs=1e-5)
+    assert (row.estimate, row.se) == pytest.approx((1.765, 0.658), abs=4 * row.mc_error)
+    assert table.index[table.hpd_lower * table.hpd_upper > 0].tolist() == ["LogBUN"]
+
+
+def test_the_frailty_score_is_the_slope_of_the_integral():
+    design = gk.Model("Surv(start, stop, event) ~ x + (x | g) + (1 | arm)", cohort()).design
+    rows = design.survival.rows
+    frailty = Frailty(
+        Penalised(design, design.fixed.basis[:, rows], design.offset[rows]), np.zeros(1)
+    )
+    theta, score, spare = np.array([0.6, 0.2, 0.4, 0.3]), np.empty(4), np.empty(4)
+    frailty.evaluate(theta, score)
+    rises = [
+        frailty.evaluate(theta + h, spare) - frailty.evaluate(theta - h, spare)
+        for h in 1e-4 * np.eye(4)
+    ]
+    assert score == pytest.approx(np.array(rises) / 2e-4, abs=1e-5)
+
+
+@pytest.mark.parametrize("more", ["", " + (1 | g)"])
+def test_an_arm_with_no_events_is_separated_and_takes_no_flat_prior(more):
+    frame, formula = cohort(), "Surv(start, stop, event & arm == 0) ~ arm + x" + more
+    fit, alone = (
+        gk.fit(formula, frame),
+        gk.fit(formula.replace("arm + ", ""), frame[frame.arm == 0]),
+    )
+    row = fit.table.loc["arm"]
+    assert (fit.status, row.estimate) == ("separated", -np.inf)
+    assert row.upper < 0 and row.p < 0.01
+    assert (fit.params["x"], fit.bse["x"]) == pytest.approx(
+        (alone.params["x"], alone.bse["x"]), rel=1e-4
+    )
+    with pytest.raises(gk.InputError, match="posterior of arm is improper"):
+        gk.fit(formula, frame, method="gibbs", prior={"fixed": "flat"})
+
+
+def test_perfect_order_is_separated_but_an_outlier_is_not():
+    frame = cohort().assign(time=np.random.default_rng(1).exponential(size=40), event=True)
+    assert gk.fit("Surv(time, event) ~ time2", frame.assign(time2=frame.time)).status == "separated"
+    rest = gk.fit("Surv(time, event) ~ x", frame.drop(frame.time.idxmin()))
+    frame.loc[frame.time.idxmin(), "x"] = 1e5 * np.sign(rest.params["x"])
+    fit = gk.fit("Surv(time, event) ~ x", frame)
+    assert (fit.status, fit.params["x"]) == ("converged", pytest.approx(rest.params["x"], rel=1e-5))
+
+
+def test_frequencies_are_repeated_rows_and_units_do_not_matter():
+    frame = cohort()
+    repeated = gk.fit("Surv(stop, event) ~ x", frame.loc[frame.index.repeat(frame.g)])
+    counted = gk.fit("Surv(stop * 0.1 + 0.2, event + 1) ~ I(x / 1e6 + 5)", frame, frequencies="g")
+    assert counted.loglik == pytest.approx(repeated.loglik, abs=1e-7)
+
+
+def test_with_no_covariates_the_curve_is_nelson_and_aalens():
+    frame = cohort()
+    curve = gk.cox("Surv(stop, event) ~ 1", frame, ties="breslow").curves()
+    steps = [frame.event[frame.stop == t].sum() / (frame.stop >= t).sum() for t in curve.time]
+    assert curve.survival.to_numpy() == pytest.approx(np.exp(-np.cumsum(steps)))
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "message"),
+    [
+        ("Surv(stop, g) ~ x", {}, "the status g is 2 in row 2"),
+        ("Surv(stop, start, event) ~ x", {}, "in row 0; it must be after stop"),
+        ("Surv(x, event) ~ arm", {}, "cannot be negative"),
+        ("Surv(stop, event) ~ arm + strata(arm)", {}, "say nothing of arm"),
+        ("stop ~ x + strata(arm)", {}, "is for a Cox model"),
+        ("Surv(stop, event) ~ x", {"method": "em"}, "use fisher, gibbs$"),
+        ("Surv(stop, event) ~ x", {"ties": "exact"}, "efron, breslow"),
+    ],
+)
+def test_refusals(formula, options, message):
+    with pytest.raises(gk.InputError, match=message):
+        gk.fit(formula, cohort(), **options)
