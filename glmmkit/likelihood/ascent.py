@@ -16,6 +16,7 @@ from glmmkit.arrays import Floats, Ints
 from glmmkit.likelihood.cone import Cone, cone_of, confine, newton_step
 from glmmkit.likelihood.options import TOLERANCE
 from glmmkit.numerics import dense
+from glmmkit.numerics.bound import Bound
 from glmmkit.numerics.jit import kernel, subroutine
 
 _REMEMBERED_STEPS = 8
@@ -107,12 +108,12 @@ class Objective(Protocol):
 
 def climb(objective: Objective, search: Search) -> Outcome:
     """Run the search to its end, leaving the objective at `search.point`."""
-    outcome, evaluations = Outcome.TRY.value, 0
-    while outcome == Outcome.TRY:
+    outcome, evaluations, judge = 0, 0, Bound(_judge, search)
+    while not outcome:
         value = objective.evaluate(search.trial, search.score)
         if not math.isnan(value):
             objective.inform(search.information)
-        outcome = _judge(search, value, objective.noise)
+        outcome = judge.run(value, objective.noise)
         if outcome == Outcome.OUTSIDE:
             outcome = _launch(search, _confine(search))
         evaluations += 1

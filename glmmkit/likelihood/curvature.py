@@ -4,15 +4,18 @@ On the boundary it is taken along the face of the cone that the optimum lies on,
 standard errors stay valid.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dsyevd
 
 from glmmkit.arrays import Floats
 from glmmkit.likelihood.ascent import Objective
 from glmmkit.likelihood.cone import Cone
 
 _STEP = 1e-5  # as a share of a direction's natural scale
+_TINY = 1e-200
 _FLAT = 1e-4  # observed against approximate information: under this, the data say nothing
 
 
@@ -36,7 +39,7 @@ class Curvature(NamedTuple):
 def face_at(
     cone: Cone, point: Floats, score: Floats, information: Floats, free: Floats | None = None
 ) -> Face:
-    """The face of a point that `settle` has seen. `free` spans the free parameters that may move."""
+    """The face of a point that `settle` has seen. `free` spans the free parameters that move."""
     free = np.eye(cone.free) if free is None else free
     directions = np.zeros((len(free) + len(point) - cone.free, len(point)))
     directions[: len(free), : cone.free] = free
@@ -47,8 +50,8 @@ def face_at(
         start = block.stop
         if size == 1:
             if rank:
-                error = abs(information[block, block].item()) ** -0.5
-                directions[count, block] = point[block] + error
+                error = (abs(information.item(start - 1, start - 1)) + _TINY) ** -0.5
+                directions[count, start - 1] = point.item(start - 1) + error
             count += rank
             continue
         rows, columns = np.tril_indices(size)
@@ -60,8 +63,8 @@ def face_at(
         pushes, turn = np.linalg.eigh(null.T @ slope @ null)
         null[:] = null @ turn
         alone = vectors[rows] * vectors[columns]
-        errors = np.abs(np.einsum("ka,kl,la->a", alone, information[block, block], alone)) ** -0.5
-        scales = np.abs(values) + errors
+        known = np.einsum("ka,kl,la->a", alone, information[block, block], alone)
+        scales = np.abs(values) + (np.abs(known) + _TINY) ** -0.5
         for a in range(size - rank, size):
             for b in range(a + 1):
                 change = np.sqrt(scales[a] * scales[b]) * np.outer(vectors[:, a], vectors[:, b])
@@ -74,7 +77,8 @@ def face_at(
 
 def symmetric(entries: Floats, size: int) -> Floats:
     matrix = np.zeros((size, size))
-    matrix[np.tril_indices(size)] = matrix.T[np.tril_indices(size)] = entries
+    lower = np.tri(size, dtype=bool)
+    matrix[lower] = matrix.T[lower] = entries
     return matrix
 
 
@@ -86,33 +90,41 @@ def observed_curvature(
     Differences are taken along directions that make the approximate information the identity, so
     that their error is small beside every eigenvalue.
     """
-    approximate = face.directions @ information @ face.directions.T + np.diag(face.bend)
-    unit = 1.0 / np.sqrt(np.abs(approximate.diagonal()) + 1e-300)
-    values, vectors = np.linalg.eigh(approximate * unit * unit[:, None])
-    known = np.abs(values) > 1e-12
-    unknown = (vectors[:, ~known].T * unit) @ face.directions
-    mixture = (vectors[:, known] / np.sqrt(np.abs(values[known]))).T * unit
+    approximate = face.directions @ information @ face.directions.T
+    approximate.flat[:: len(approximate) + 1] += face.bend
+    unit = (np.abs(approximate.diagonal()) + 1e-300) ** -0.5
+    values, vectors = _eigen(approximate * unit * unit[:, None])
+    sizes, mixture, unknown = np.abs(values), vectors * unit, face.directions[:0]
+    if not (known := sizes > 1e-12).all():
+        unknown = mixture[~known] @ face.directions
+        values, sizes, mixture = values[known], sizes[known], mixture[known]
+    mixture /= np.sqrt(sizes)[:, None]
     directions = mixture @ face.directions
     if objective is None:
-        observed = np.diag(np.sign(values[known]))
-    else:
-        steps = _STEP / np.abs(mixture).max(axis=1, initial=0.0)
-        scores = np.full((len(directions) + 1, len(point)), np.nan)
-        objective.evaluate(point, scores[0], nearby=True)
-        for trial, score in zip(point + steps[:, None] * directions, scores[1:], strict=True):
-            objective.evaluate(trial, score, nearby=True)
-        scores[~np.isfinite(scores)] = np.nan
-        observed = (scores[0] - scores[1:]) @ directions.T / steps[:, None]
-        observed = 0.5 * (observed + observed.T) + (mixture * face.bend) @ mixture.T
-    return invert_curvature(observed, directions, unknown)
+        return invert_curvature(np.diag(np.sign(values)), directions, unknown)
+    steps = _STEP / np.abs(mixture).max(axis=1, initial=0.0, keepdims=True)
+    scores = np.empty((len(directions) + 1, len(point)))
+    for trial, score in zip([point, *(point + steps * directions)], scores, strict=True):
+        if not math.isfinite(objective.evaluate(trial, score, nearby=True)):
+            score[:] = np.nan
+    observed = (scores[0] - scores[1:]) @ directions.T / steps + (mixture * face.bend) @ mixture.T
+    return invert_curvature(0.5 * (observed + observed.T), directions, unknown)
+
+
+def _eigen(matrix: Floats) -> tuple[Floats, Floats]:
+    """Rising eigenvalues, and eigenvectors as rows. NumPy's wrapper would take most of the time."""
+    if not len(matrix):
+        return np.empty(0), matrix
+    values, vectors, _ = dsyevd(matrix)
+    return values, vectors.T
 
 
 def invert_curvature(observed: Floats, directions: Floats, unknown: Floats) -> Curvature:
     """From the information along `directions`, in which it should be near the identity."""
-    if not np.isfinite(observed).all():
+    if not math.isfinite(observed.sum()):
         return Curvature(np.full((1, directions.shape[1]), np.nan), unknown, None)
-    values, vectors = np.linalg.eigh(observed)
-    axes, curved = vectors.T @ directions, values > _FLAT
-    uphill = axes[0] if len(values) and values[0] < -10 * _FLAT else None
-    flat = np.concatenate([unknown, axes[~curved]])
-    return Curvature(axes[curved] / np.sqrt(values[curved, None]), flat, uphill)
+    values, vectors = _eigen(observed)
+    axes, flat = vectors @ directions, int(values.searchsorted(_FLAT))
+    uphill = axes[0] if flat and values[0] < -10 * _FLAT else None
+    unknown = np.concatenate([unknown, axes[:flat]]) if flat else unknown
+    return Curvature(axes[flat:] / np.sqrt(values[flat:, None]), unknown, uphill)

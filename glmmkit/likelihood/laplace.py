@@ -25,6 +25,7 @@ from glmmkit.latent.variance import VarianceWork, variance_work
 from glmmkit.model.design import Design
 from glmmkit.model.families.inflation import Slope
 from glmmkit.numerics import dense
+from glmmkit.numerics.bound import Bound
 from glmmkit.numerics.cholesky import invert_selected, solve_lower, solve_upper
 from glmmkit.numerics.jit import kernel
 
@@ -75,6 +76,11 @@ class Laplace:
             np.empty((len(x), min(x.shape[1], products.ROW_BLOCK))),
             variance_work(layout, 0),
         )
+        state = np.empty((len(x) + len(layout.entries) + 2, len(x) + len(layout.entries)))
+        self._theta, self._score, self._information = state[0], state[1], state[2:]
+        self._find_mode = Bound(find_mode, latent, self._theta)
+        self._fill_score = Bound(_score, latent, self.work, _NOTHING, self._score)
+        self._fill_information = Bound(_information, latent, self.work, self._information)
 
     @property
     def description(self) -> str:
@@ -83,32 +89,36 @@ class Laplace:
     @property
     def noise(self) -> float:
         """The rounding error in a value: its terms can be far larger than their sum."""
-        return 1e-14 * (abs(self.latent.mode.constant[0]) + 10 * len(self.design.y))
+        return 1e-14 * (abs(self.latent.mode.constant.item(0)) + 10 * len(self.design.y))
 
     def at_mode(self, theta: Floats, nearby: bool = False) -> float:
-        value = find_mode(self.latent, theta, nearby)
+        self._theta[:] = theta
+        value = self._find_mode.run(nearby)
         if math.isnan(value):
             restart(self.latent, self.design.family.start(self.design.y, self.design.size))
         return value
 
-    def score(self, out: Floats, extra: Extra = _NOTHING) -> float:
-        """Fill the score at the last mode. Returns what the last, tiny step would add to l."""
-        return _score(self.latent, self.work, extra, out)
+    def score_with(self, extra: Extra, out: Floats) -> None:
+        """Fill the score, at the last mode, of l and a term added to it."""
+        _score(self.latent, self.work, extra, out)
 
     def evaluate(self, theta: Floats, score: Floats, nearby: bool = False) -> float:
         value = self.at_mode(theta, nearby)
         if math.isnan(value):
             return value
-        value += self.score(score)
+        value += self._fill_score.run()
+        score[:] = self._score
         return self.evaluate(theta, score) if self.work.variance.moved[0] else value
 
     def inform(self, out: Floats) -> None:
         """Fill the information of the linear model that matches the data at the last mode."""
-        _information(self.latent, self.work, out)
+        self._fill_information.run()
+        out[:] = self._information
 
 
 @kernel(allocates=False)
 def _score(latent: Latent, work: ScoreWork, extra: Extra, out: Floats) -> float:
+    """Fill the score, and return what the mode's last, untaken step would add to l."""
     layout, rows, predictors, mode = latent
     slopes, by_row, bounds, shift = mode.slopes, mode.spare_rows, predictors.bounds, work.shift
     invert_selected(layout.pattern, mode.factor, work.inverse)

@@ -26,6 +26,7 @@ from glmmkit.likelihood.options import Iteration
 from glmmkit.likelihood.restarts import other_covariances
 from glmmkit.model.design import Design
 from glmmkit.model.estimates import Deferred, Effects, Estimates, Status
+from glmmkit.numerics.bound import Bound
 
 if TYPE_CHECKING:
     from glmmkit.likelihood.residual.objective import Structured
@@ -39,7 +40,12 @@ class Linear:
         self.sums = cross_products(design, self.layout, reml)
         self.work = gaussian_work(self.layout, self.sums, weighting_of(design))
         self.blocks = np.array([1, *self.layout.blocks.tolist()], np.int64)
-        self._information = np.empty((len(self.layout.entries) + 1,) * 2)
+        state = np.ones((len(self.layout.entries) + 3, len(self.layout.entries) + 1))
+        self._theta, self._score, self._information = state[0], state[1], state[2:]
+        self._marginal = Bound(
+            marginal, self.layout, self.sums, self.work, self._theta, self._score, self._information
+        )
+        self._first = int(design.known_variance)  # a known σ² stays 1, and is left out of θ
         self._squares = float(self.sums.xx[-1, -1])
         self._explained = float(self.sums.shift @ self.sums.shift) * len(design.y)
         if self._squares <= 1e-28 * self._explained * design.size[0] and design.family.dispersion:
@@ -61,24 +67,23 @@ class Linear:
         return [*map(self.start, other_covariances(self.design, self.layout, boundary, 1e4))]
 
     def evaluate(self, theta: Floats, score: Floats, nearby: bool = False) -> float:
-        return self._evaluate(theta, score)
-
-    def _evaluate(self, theta: Floats, score: Floats) -> float:
-        value = marginal(self.layout, self.sums, self.work, theta, score, self._information)
-        if math.isnan(value):
-            return value
-        # The residual sum of squares is a difference.
-        self.noise = 1e-14 * (self._squares / theta[0] + abs(value))
-        return self._evaluate(theta, score) if self.work.variance.moved[0] else value
+        self._theta[self._first :] = theta
+        value = self._marginal.run()
+        while self.work.variance.moved[0] and not math.isnan(value):
+            value = self._marginal.run()
+        score[:] = self._score[self._first :]
+        if not math.isnan(value):  # the residual sum of squares is a difference
+            self.noise = 1e-14 * (self._squares / self._theta.item(0) + abs(value))
+        return value
 
     def inform(self, out: Floats) -> None:
-        out[:] = self._information
+        out[:] = self._information[self._first :, self._first :]
 
     def coefficients(self, theta: Floats) -> tuple[Floats, Floats]:
         """γ at the θ last evaluated, and the axes A of its covariance A'A."""
         schur = self.work.schur
         gamma, axes = self.sums.shift.copy(), np.zeros((len(schur) - 1,) * 2)
-        least_squares(schur, math.sqrt(theta[0]), gamma, axes)
+        least_squares(schur, math.sqrt(self._theta[0]), gamma, axes)
         return gamma, axes
 
     def settled(self, theta: Floats, on_face: Floats) -> Floats:
@@ -107,7 +112,7 @@ class KnownVariance(Linear):
 
     def __init__(self, design: Design, reml: bool) -> None:
         super().__init__(design, reml)
-        self.blocks, self._score = self.layout.blocks, np.empty(len(self._information))
+        self.blocks = self.layout.blocks
 
     def start(self, relative: Floats | None = None) -> Floats:
         excess = max(self._squares / max(self.sums.freedom, 1.0), 1.0)
@@ -120,17 +125,6 @@ class KnownVariance(Linear):
         sizes, identity = self.design.size, identity_entries(self.layout)
         spread = float(np.var(self.design.y - self.design.offset) + 1 / sizes.min())
         return [identity * v for v in (0.1 / sizes.max(), spread) if len(identity)]
-
-    def evaluate(self, theta: Floats, score: Floats, nearby: bool = False) -> float:
-        value = self._evaluate(np.append(1.0, theta), self._score)
-        score[:] = self._score[1:]
-        return value
-
-    def inform(self, out: Floats) -> None:
-        out[:] = self._information[1:, 1:]
-
-    def coefficients(self, theta: Floats) -> tuple[Floats, Floats]:
-        return super().coefficients(np.ones(1))
 
     def settled(self, theta: Floats, on_face: Floats) -> Floats:
         return on_face.copy()

@@ -150,7 +150,7 @@ class Quadrature:
         remainder, moments = self._integrate(loadings)
         if not math.isfinite(value + remainder):
             return math.nan
-        self.laplace.score(score, self._derivatives(moments, loadings, paths, reach))
+        self.laplace.score_with(self._derivatives(moments, loadings, paths, reach), score)
         moved = self.laplace.work.variance.moved[0]
         return self.evaluate(theta, score) if moved else value + remainder
 
