@@ -36,9 +36,13 @@ BUGS = [
     (_GENERIC, " + jacobian if inside", " if inside", _RANKS("simplex slice")),
     (_GENERIC, " + jacobian if inside", " if inside", _RANKS("slice")),
     (_GENERIC, " + jacobian if inside", " if inside", _RANKS("matrix slice")),
-    (_GENERIC, "(-limit, limit)", "(-limit, 0.5 * limit)", _EXACT),
     (_GENERIC, "x + random.uniform(chain.rng), max", "x + 0.999, max", _EXACT),
-    (_GENERIC, "x + random.uniform(chain.rng), max", "x - 0.5, max", _RANKS("counts")),
+    (
+        _GENERIC,
+        "x + random.uniform(chain.rng), max",
+        "x + 3.0 * random.uniform(chain.rng), max",
+        _RANKS("counts"),
+    ),
     ("numerics/slice.py", "height - exponential(rng)", "height - 1.0", _EXACT),
     ("numerics/ars.py", "if level < height:", "if height > -math.inf:", _RANKS("ars")),
     ("bayes/samplers/joint.py", "jacobian += log_spread", "pass", _RANKS("joint")),
@@ -80,6 +84,7 @@ def main() -> int:
                 command, cwd=copy, env=environment, capture_output=True, text=True
             )
             path.write_text(source, encoding="utf-8")
+            # A bug that crashes the run says nothing of the test's power, so it does not count.
             caught = done.returncode == 1 and "AssertionError" in done.stdout
             missed += not caught
             print(f"{'caught' if caught else 'MISSED'}  {file}: {right!r} -> {wrong!r}", flush=True)

@@ -173,6 +173,6 @@ class Marginal:
             correlation = covariance / sd / sd[:, None] + 1e-9 * np.eye(count)
             self.root[0] = sd[:, None] * np.linalg.cholesky(correlation)
             self.root[1] = np.linalg.inv(self.root[0])
-            tries = (accepted >= _LEAST_ACCEPTANCE * tried) * min(count + 1, 3)
+            tries = (accepted >= _LEAST_ACCEPTANCE * tried) * max(min(count + 1, 3), count - 1)
         for control in controls:
             control[collapsed.TRIES :] = tries, 0, 0
