@@ -168,9 +168,9 @@ class Comparison:
             }
             for one in self.opinions
         )
-        runs.attrs = {"title": "Fits", "notes": ["Times include loading each method's code."]}
+        runs.attrs = {"title": "Fits", "notes": ["Times include loading each method's code, and compiling it on a first run."]}
         prior = self.sensitivity
-        prior = prior.assign(**{k: prior[k].map("{:.2f}".format) for k in ("shift", "share")})
+        prior = prior.assign(**{k: prior[k].map("{:z.2f}".format) for k in ("shift", "share")})
         meaning = (
             "shift: the priors' pull on the mean, in SDs. share: its prior's part of the precision."
         )

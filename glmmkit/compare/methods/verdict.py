@@ -18,6 +18,7 @@ _NOISE = 4.0  # Monte Carlo errors
 _EXACT, _SAMPLED = 0.05, 0.25  # what two maximisers may differ by, without and with sampling
 _POSTERIOR = 0.4  # what a posterior mean may differ by, beyond what its shape explains
 _GENTLE_PRIOR = 0.5
+_HEAVY_TAIL = 1.5  # a predicted skew beyond which a few far draws have inflated every prediction
 _LOGLIK = 0.005
 
 CAUSES = {
@@ -123,7 +124,8 @@ def _against_posterior(
         skew, pull = posterior.skew_shift / gibbs.se, posterior.prior_shift / gibbs.se
         narrowed = gibbs.se < 0.6 * mle.se
     gentle = np.clip(pull, -_GENTLE_PRIOR, _GENTLE_PRIOR)
-    reach = np.array([share * skew + own * gentle for share in (0.5, 1.0) for own in (0.0, 1.0)])
+    least = 0.5 if np.abs(skew).max() < _HEAVY_TAIL else 0.0
+    reach = np.array([share * skew + own * gentle for share in (least, 1) for own in (0, 1)])
     beyond = np.maximum(reach.min(axis=0) - gaps, gaps - reach.max(axis=0))
     is_strong = (posterior.prior_share > 0.5) & narrowed
     is_driven = is_strong.any() or np.abs(pull).max() > _GENTLE_PRIOR
@@ -141,7 +143,7 @@ def _against_posterior(
         elif abs(gaps[j]) <= noise[j]:
             yield NOISE, ""
         elif beyond[j] <= _POSTERIOR + noise[j] / 2:
-            yield EXPECTED, "prior" if abs(pull[j]) > abs(skew[j]) else "skew"
+            yield EXPECTED, "prior" if pull[j] / gaps[j] > 0.5 else "skew"
         elif edge and not is_strong[j]:
             yield EXPECTED, "boundary"
         else:
