@@ -1,5 +1,6 @@
 """Writes a workload's files, as each peer reads them, and gives the job that names them."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,11 @@ import glmmkit as gk
 from glmmkit.api.bugs import compile_model
 from glmmkit.bayes.examples import example_files
 from glmmkit.bayes.formula.portable import PARAMETER
+from glmmkit.bayes.language.rewriting import parts
 from glmmkit.bayes.language.values import read_data
 from glmmkit.bayes.language.writing import model_text, values_text
+from glmmkit.bayes.statements import Logical, Statement
+from glmmkit.model.expression import Name
 from validation.benchmarks.workloads import Bugs, Problem
 
 
@@ -50,6 +54,18 @@ def posterior_job(problem: Problem, folder: Path) -> dict:
     return job | {"arrays": folder / "design.npz", "jags": exported, "monitor": [PARAMETER]}
 
 
+def _for_jags(statements: Sequence[Statement]) -> str:
+    """Observed nodes that the model itself computes go in a data block, with all that they read."""
+    logical = [one for one in statements if isinstance(one, Logical)]
+    names = {one.target.name for one in statements if not isinstance(one, Logical)}
+    moved: list[Statement] = []
+    while more := [one for one in logical if one.target.name in names and one not in moved]:
+        moved += more
+        names = {part.name for one in more for part, _ in parts(one) if isinstance(part, Name)}
+    block = "data" + model_text(moved).removeprefix("model") if moved else ""
+    return block + model_text(one for one in statements if one not in moved)
+
+
 def bugs_job(workload: Bugs, folder: Path, openbugs: Path | None) -> dict:
     """JAGS gets the same model, data and initial values, rewritten in its dialect."""
     if workload.name.islower():
@@ -58,7 +74,7 @@ def bugs_job(workload: Bugs, folder: Path, openbugs: Path | None) -> dict:
         model, data, *inits = (
             openbugs / f"{workload.name}{part}.txt" for part in ("model", "data", "inits", "inits1")
         )
-    (folder / "model.bug").write_text(model_text(compile_model(model, data).graph.statements))
+    (folder / "model.bug").write_text(_for_jags(compile_model(model, data).graph.statements))
     for name, source in zip(("data", "inits1", "inits2"), [data, *inits], strict=False):
         (folder / f"{name}.R").write_text(values_text(read_data(source).values, "jags"))
     sources = [model, data, inits or None]
