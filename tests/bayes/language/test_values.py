@@ -8,7 +8,7 @@ from glmmkit.errors import InputError
 
 EXPECTED = {"x": [0.5, -2], "y": [[1, 2, 3], [4, np.nan, 6]]}
 FILES = {
-    "list.txt": "#\nlist(x=c(.5,−2.0E0), # d\n y=structure(.Data=c(1,2,3,4,NA,6), .\nDim=c(2,3)))",
+    "list.txt": "#\nlist(x=c(.5,-2.0E0), # d\n y=structure(.Data=c(1,2,3,4,NA,6), .\nDim=c(2,3)))",
     "dump.R": "“x” <-\nc(0.5, -2)\n`y` <- structure(c(1L,4,2,NA,3,6), .Dim = as.integer(2:3))\n",
     "dput.R": "list(x = c(a = 0.5, b = -2), y = structure(c(1,4,2,NA,3,6), dim = 2:3,"
     ' dimnames = list(NULL, c("a", "b", "c"))))',
@@ -25,6 +25,11 @@ FILES = {
 def test_every_format_gives_the_same_arrays(name, tmp_path):
     (tmp_path / name).write_bytes(FILES[name].encode())
     np.testing.assert_equal(read_data(tmp_path / name).values, EXPECTED)
+
+
+def test_a_typographic_minus(tmp_path):
+    (tmp_path / "d.txt").write_text(FILES["list.txt"].replace("-", "−"), encoding="utf-8")
+    np.testing.assert_equal(read_data(tmp_path / "d.txt").values, EXPECTED)
 
 
 def test_the_order_of_filling_is_reported():
