@@ -11,6 +11,7 @@ import pandas as pd
 
 import glmmkit as gk
 from glmmkit.data.examples import EXAMPLES
+from glmmkit.likelihood.mcem.iterate import RESOLUTION
 
 CASES = ("cbpp", "epil", "toenail", "owls", "salamander_matings")
 SEEDS = 100
@@ -25,6 +26,8 @@ def check(name):
     errors = np.array([[*fit.table.mc_error, fit.estimates.loglik_error] for fit in fits])
     reported = np.sqrt(np.mean(errors**2, axis=0))
     ratios, fisher = estimates.std(axis=0, ddof=1) / reported, gk.fit(model)
+    # An estimate that the draws do not affect is given a nominal error, and has no spread to check.
+    ratios = ratios[reported > 1.5 * RESOLUTION * np.append(fisher.table.se, 0)]
     bias = (estimates.mean(axis=0) - [*fisher.table.estimate, fisher.loglik]) / reported
     exact = "quadrature" in fisher.estimates.description
     return {

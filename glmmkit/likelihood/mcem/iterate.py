@@ -47,6 +47,7 @@ _ASCENT_QUANTILE = 1.645  # the gain's lower 95% limit must be above zero
 _MOST_EXTRAPOLATION = 20.0
 _NEAR = 0.1  # standard errors from the optimum, within which the likelihood is a quadratic
 _NO_NOISE = 1e-3  # a last step so short is accepted even when the draws have next to no noise
+RESOLUTION = 1e-4  # standard errors: the least error claimed, even for an estimate with no noise
 _ZERO = 0.02  # standard errors, within which a root of a variance is taken to be zero
 
 
@@ -237,6 +238,8 @@ def _record(
     to_user = to_user @ jacobian * signs
     variances = np.diag(to_user @ step.error @ to_user.T) + (to_user @ step.remaining) ** 2
     # The information is itself sampled, so the last step may be some 5% out.
-    variances += (0.05 * step.distance + 1e-7) ** 2 * estimates.covariance().diagonal()
+    variances += (
+        0.05 * to_user @ step.taken
+    ) ** 2 + RESOLUTION**2 * estimates.covariance().diagonal()
     estimates.columns["mc_error"], estimates.loglik_error = np.sqrt(variances), loglik_error
     return estimates
