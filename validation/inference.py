@@ -59,7 +59,11 @@ def gaps(name: str, reference: Mapping[str, Any]) -> Iterator[tuple[str, str, fl
         if method == "profile":
             theirs = dict(reference[method])
             names = [re.sub(r"(\|.*)\.\d$", r"\1", name) for name in theirs.pop("name")]
-            yield method, "limits", gap(fit.intervals().rename(index=_lme4_name).loc[names], theirs)
+            yield (
+                method,
+                "limits",
+                gap(fit.intervals("profile").rename(index=_lme4_name).loc[names], theirs),
+            )
             continue
         for table, theirs in reference[method].items():
             yield method, table, gap(_table(fit, case, table), theirs)

@@ -312,6 +312,6 @@ def plot_convergence(histories: Mapping[str, pd.DataFrame], axes: Any = None) ->
         if max(map(len, histories.values())) > 60:  # a slow method must not hide the quick ones
             panel.set_xscale("symlog", linthresh=10)
             panel.xaxis.set_major_formatter("{x:g}")
-        if panel is grid[0]:
+        if panel is grid[-1]:
             _legend(panel, list(histories), handles)
     return figure
