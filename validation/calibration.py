@@ -86,7 +86,8 @@ def calibrate(seeds: range, toenail_runs: int) -> dict[str, Counter]:
             print(f"seed {seed}:", *found.verdict[1:3], flush=True)
             continue
         for name, cause, fits in planted(found.fits, seed):
-            count(name, Comparison(fits), cause)
+            with np.errstate(invalid="ignore"):  # shifted draws may leave their range
+                count(name, Comparison(fits), cause)
     toenail = gk.Model(
         "outcome ~ treatment * time + (1 | patientID)", "example:toenail", "binomial"
     )

@@ -30,12 +30,23 @@ def _entries(rows: pd.DataFrame, column: str) -> np.ndarray:
     return np.column_stack([first**2, second**2, r * first * second, r * first * second])
 
 
-def em_against_scoring(study) -> str:
-    estimated, fits = _entries(study.replicates, "estimate"), study.fits
-    error = np.linalg.norm(estimated - _entries(study.replicates, "true"), axis=1)
-    by_analysis = estimated.reshape(-1, fits.analysis.nunique(), 4)
-    scoring = by_analysis[:, [0, 1] * (by_analysis.shape[1] // 2)]
-    fits = fits.assign(error=error, gap=np.linalg.norm(by_analysis - scoring, axis=2).ravel())
+def em_against_scoring(study, running: dict) -> str:
+    """Accelerated EM is run beside it, on the first tenth of each cell's data sets."""
+    rule = {"method": "em", "tolerance": 1e-4, "max_iterations": 500}
+    analyses = {"accelerated EM ML": rule | {"reml": False}, "accelerated EM REML": rule}
+    few = max(int(study.effort.fits.max()) // 10, 1)
+    more = {"analyses": analyses, "replicates": few, "checkpoint": None}
+    both = study, gk.simulate("example:em_against_scoring", **running | more)
+    scoring = _entries(study.replicates, "estimate").reshape(len(study.scenarios), -1, 2, 2, 4)
+    parts = []
+    for one in both:  # by scenario, replicate, algorithm, ML or REML, and entry
+        estimated = _entries(one.replicates, "estimate")
+        error = np.linalg.norm(estimated - _entries(one.replicates, "true"), axis=1)
+        own = estimated.reshape(len(scoring), one.effort.fits.max(), -1, 2, 4)
+        gap = np.linalg.norm(own - scoring[:, : own.shape[1], :1], axis=-1).ravel()
+        parts.append(one.fits.assign(error=error, gap=gap))
+    fits = pd.concat(parts, ignore_index=True)
+    fits["analysis"] = pd.Categorical(fits.analysis, fits.analysis.unique())
     groups = fits.groupby("analysis", observed=True)
     overall = pd.DataFrame(
         {
@@ -46,7 +57,7 @@ def em_against_scoring(study) -> str:
             "Mean error of Σ": groups.error.mean().round(4),
             "Distance from scoring, 99th centile": groups.gap.quantile(0.99).round(4),
             "ms a fit": (1e3 * groups.seconds.mean()).round(2),
-            "µs an iteration": (1e6 * groups.seconds.sum() / groups.iterations.sum()).round(),
+            "µs an iteration": (1e6 * groups.seconds.sum() / groups.iterations.sum()).map(round),
         }
     )
     fits["Design"] = np.where(fits.rho.isna(), "intercept", "slope")
@@ -59,7 +70,7 @@ def em_against_scoring(study) -> str:
     return "\n\nMean iterations:\n\n".join(map(_markdown, tables))
 
 
-def paired_counts(study) -> str:
+def paired_counts(study, running: dict) -> str:
     rows = study.table[study.table.parameter == "group[treated]"]
     rate, error = (rows[f"power{end}"].fillna(rows[f"type_i_error{end}"]) for end in ("", "_mcse"))
     rows = rows.assign(
@@ -74,15 +85,20 @@ def main() -> None:
     studies = {function.__name__: function for function in (em_against_scoring, paired_counts)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=" or ".join(studies))
+    parser.add_argument("--replicates", type=int, help="in place of the full number")
     parser.add_argument("--workers", type=int)
     parser.add_argument("--checkpoint", help="the start of the names of files to resume from")
     options = parser.parse_args()
     for name in options.names or studies:
         kept, began = options.checkpoint and options.checkpoint + name, time.process_time()
-        study = gk.simulate(f"example:{name}", workers=options.workers, checkpoint=kept)
+        running = {"replicates": options.replicates, "workers": options.workers, "checkpoint": kept}
+        study = gk.simulate(f"example:{name}", **running)
         fitting = study.effort.seconds @ study.effort.fits
         print(f"{fitting:.0f} CPU s in fits; {time.process_time() - began:.0f} in this process")
-        print(text := studies[name](study))
+        print(
+            text
+            := f"From {study.effort.fits.max():,} replicates a cell.\n\n{studies[name](study, running)}"
+        )
         replace_section(DOCS / "studies.md", name, text)
 
 
