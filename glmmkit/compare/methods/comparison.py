@@ -91,7 +91,7 @@ class Comparison:
     ) -> None:
         self.fits, self.seconds, first = fits, seconds or {}, next(iter(fits.values()))
         self.model, design = first.model, first.model.design
-        self.opinions = [*map(Opinion.of, fits.values()), *[outside] * (outside is not None)]  # type: ignore[list-item]
+        self.opinions = [*map(Opinion.of, fits.values()), *([outside] if outside else [])]
         ml = None
         if first.estimates.reml and not all(opinion.reml for opinion in self.opinions):
             ml = Opinion.of(_fit(self.model, first.method, first.settings._replace(reml=False)))
@@ -114,29 +114,29 @@ class Comparison:
             said.append(f"{name} did not converge: {cause}.")
         for verdict, opening in (DISAGREE, "Likely cause"), (EXPECTED, "That is expected"):
             rows = self.differences[self.differences.verdict == verdict]
-            for (method, against, cause), own in rows.groupby(["method", "against", "cause"]):
+            for _, own in rows.groupby(["method", "cause"]):
+                method, against, cause = own[["method", "against", "cause"]].iloc[0]
                 names = ", ".join(own.parameter[:_NAMES_SHOWN])
                 names += f" and {len(own) - _NAMES_SHOWN} more" * (len(own) > _NAMES_SHOWN)
                 largest = own.in_se.abs().max()
                 size = f", by up to {largest:.2f} SE" if np.isfinite(largest) else ""
                 said.append(
-                    f"{method} differs from {against} on {names}{size}. "
-                    f"{opening}: {CAUSES[str(cause)]}."
+                    f"{method} differs from {against} on {names}{size}. {opening}: {CAUSES[cause]}."
                 )
-        for method, own in self.differences.groupby("method", sort=False):
+        for _, own in self.differences.groupby("method", sort=False):
             if not own.verdict.isin([DISAGREE, EXPECTED]).any():
                 how = (
                     "the same as"
                     if (own.verdict == "same").all()
                     else "within Monte Carlo noise of"
                 )
-                said.append(f"{method} is {how} {own.against.iloc[0]}.")
+                said.append(f"{own.method.iloc[0]} is {how} {own.against.iloc[0]}.")
         return said
 
     @property
     def table(self) -> pd.DataFrame:
         names = pd.Index([p.name for p in self.model.design.parameters], name="parameter")
-        columns = {}
+        columns: dict[str, Any] = {}
         for one in self.opinions:
             columns |= {one.method: one.estimate, f"{one.method}_se": one.se}
         return pd.DataFrame(columns, names)
@@ -168,7 +168,10 @@ class Comparison:
             }
             for one in self.opinions
         )
-        runs.attrs = {"title": "Fits", "notes": ["Times include loading each method's code, and compiling it on a first run."]}
+        runs.attrs = {
+            "title": "Fits",
+            "notes": ["Times include loading each method's code, and compiling it on a first run."],
+        }
         prior = self.sensitivity
         prior = prior.assign(**{k: prior[k].map("{:z.2f}".format) for k in ("shift", "share")})
         meaning = (

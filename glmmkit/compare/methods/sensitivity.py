@@ -73,7 +73,7 @@ def _log_priors(design: Design, described: Mapping[str, str], draws: Floats) -> 
             j for j in range(len(columns.names) if columns else 0) if _JOINT in texts[first + j]
         ]
         if columns and joint:  # independent on the orthogonal columns, not on these
-            triangle, own = np.linalg.qr(columns.triangle[:, joint], mode="r"), np.add(joint, first)
+            triangle, own = np.linalg.qr(columns.triangle[:, joint])[1], np.add(joint, first)
             mean, sd = np.array([priors[j].numbers for j in own]).T
             scale = sd[-1] * abs(triangle[-1, -1])
             terms[:, own] = -0.5 * ((draws[:, own] - mean) @ triangle.T / scale) ** 2

@@ -2,12 +2,12 @@
 
 import json
 import sqlite3
+from importlib.metadata import version
 from typing import Any
 
 import joblib
 import numpy as np
 
-from glmmkit import __version__
 from glmmkit.compare.studies.plan import Analysis, Scenario
 from glmmkit.compare.studies.replicates import FIELDS, Batch
 from glmmkit.data.text import FilePath
@@ -26,12 +26,16 @@ def _code(function: Any) -> Any:
 
 def fingerprint(scenarios: list[Scenario], analyses: list[Analysis], *more: Any) -> str:
     """Of all that decides a replicate's result. Their number is left out, so a study can grow."""
-    parts: list[Any] = [__version__, more, [(*a[:1], _code(a.function), *a[2:]) for a in analyses]]
+    parts: list[Any] = [
+        version("glmmkit"),
+        more,
+        [(*a[:1], _code(a.function), *a[2:]) for a in analyses],
+    ]
     for scenario in scenarios:
         parts += [scenario.variables, scenario.truth, _code(scenario.generate)]
         if model := scenario.model:
             design = model.design
-            arrays = [design.fixed.matrix, design.size, design.offset]
+            arrays: list[Any] = [design.fixed.matrix, design.size, design.offset]
             arrays += [part for g in design.groupings for part in (g.codes, g.effects.matrix)]
             parts += [model.formula, model.family.name, model.family.link, joblib.hash(arrays)]
         parts.append({key: value for key, value in scenario.options.items() if key != "family"})

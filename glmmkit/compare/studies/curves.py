@@ -48,7 +48,7 @@ def plot_curves(
         for key, _ in parts[:_MOST_PANELS]
     ]
     figure, axes = panels(titles, None, (by, ""), (3.4, 2.4) if others else (6, 3.6))
-    lines = {}
+    lines: dict[Any, Any] = {}
     for panel, (_, part) in zip(axes, parts, strict=False):
         for name, rows in part.sort_values(by).groupby("analysis", observed=True):
             number = list(table.analysis.cat.categories).index(name)

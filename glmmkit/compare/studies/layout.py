@@ -41,7 +41,7 @@ def lay_out(design: Mapping[str, Any], scenario: Mapping[str, Any], seed: int) -
         place, per = f"design.{name}", stated.get("per")
         if per is not None and str(per) not in frame:
             raise InputError(f"{place}: no column {per!r}; {suggestion(str(per), frame.columns)}")
-        unit = np.arange(rows) if per is None else pd.factorize(frame[per])[0]
+        unit = np.arange(rows) if per is None else pd.factorize(frame[str(per)])[0]
         match {key: value for key, value in stated.items() if key != "per"}:
             case {"levels": [_, *_] as levels, **rest} if not rest:
                 frame[name] = _values(levels, scenario, place)[unit % len(levels)]

@@ -65,7 +65,7 @@ def tidy(
 def _means(values: pd.DataFrame, keys: list[pd.Series]) -> pd.DataFrame:
     groups = values.groupby(keys, observed=True)
     means, errors = groups.mean(), groups.sem().add_suffix("_mcse")
-    return means.join(errors)[[name + end for name in values for end in ("", "_mcse")]]
+    return means.join(errors)[[f"{name}{end}" for name in values for end in ("", "_mcse")]]
 
 
 def summarise(estimates: pd.DataFrame, alpha: float) -> pd.DataFrame:

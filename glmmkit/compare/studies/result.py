@@ -44,7 +44,7 @@ class Study:
         self._fits, self._estimates = tidy(scenarios, analyses, batches)
 
     def _labelled(self, table: pd.DataFrame) -> pd.DataFrame:
-        variables = self.scenarios.take(table.scenario - 1).set_axis(table.index)
+        variables = self.scenarios.take(table.scenario.to_numpy() - 1).set_axis(table.index)
         return pd.concat([table.scenario, variables, table.drop(columns="scenario")], axis=1)
 
     @cached_property
