@@ -39,8 +39,8 @@ BUGS = [
     (_GENERIC, "x + random.uniform(chain.rng), max", "x + 0.999, max", _EXACT),
     (
         _GENERIC,
-        "x + random.uniform(chain.rng), max",
-        "x + 3.0 * random.uniform(chain.rng), max",
+        "np.floor(free), 0.0",
+        "np.floor(free), 0.2 * free",
         _RANKS("counts"),
     ),
     ("numerics/slice.py", "height - exponential(rng)", "height - 1.0", _EXACT),
@@ -59,7 +59,12 @@ BUGS = [
         _RANKS("gaussian block"),
     ),
     (_MOVES, "rise[m] - 0.5 * back * back", "rise[m]", _QUADRATURE),
-    (_MOVES, "rise[m] - 0.5 * back * back", "1.0", _RANKS("glm block")),
+    (
+        _MOVES,
+        "-= entry * values[entries.cell[k]]",
+        "-= 0.5 * entry * values[entries.cell[k]]",
+        _RANKS("glm block"),
+    ),
     (_MOVES, "rise -= 0.5 * (step[k] + back[k]) ** 2", "pass", _QUADRATURE),
     (_COLLAPSED, "gain(rows) - expected", "gain(rows)", _QUADRATURE),
 ]

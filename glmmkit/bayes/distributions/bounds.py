@@ -97,17 +97,28 @@ def _between(low: float, high: float) -> float:
 
 @inline
 def start_within(
-    rng: int, out: Floats, centre: Floats, lower: float, upper: float, spread: float, whole: float
+    rng: int,
+    out: Floats,
+    centre: Floats,
+    lower: float,
+    upper: float,
+    spread: float,
+    whole: float,
+    bounded: float,
 ) -> None:
     """A dispersed value inside the limits, that owes nothing to how vague a prior is."""
     lower, upper = min(lower, upper), max(lower, upper)  # a constraint that is not yet met
+    width = upper - lower
     for k in range(len(out)):
         z = random.normal(rng)
         x = centre[k] + spread * z
-        distance = math.exp(z * min(spread, 1.0)) * max(spread, 1.0)
-        if -math.inf < lower and upper < math.inf and not (lower < centre[k] < upper):
-            x = lower + (upper - lower) / (1.0 + math.exp(-z * min(spread, 3.0)))
-        elif not lower < x < upper or centre[k] == lower or centre[k] == upper:
-            distance = min(distance, (upper - lower) * random.uniform(rng))
+        # A far bound, as in dflat() T(-1000, b), says nothing of where the node is likely to be.
+        gap = min(abs(centre[k] - lower), abs(centre[k] - upper))
+        vague = bounded != 0.0 and width > 50.0 * (gap + max(spread, 1.0))
+        if width < math.inf and not (vague or lower < centre[k] < upper):
+            x = lower + width / (1.0 + math.exp(-z * min(spread, 3.0)))
+        elif not lower < x < upper or gap == 0.0:
+            distance = math.exp(z * min(spread, 1.0)) * max(spread, 1.0)
+            distance = min(distance, width * random.uniform(rng))
             x = lower + distance if x - lower < upper - x else upper - distance
         out[k] = np.floor(x + 0.5) if whole else x

@@ -32,7 +32,7 @@ from glmmkit.bayes.graph.program import (
 from glmmkit.bayes.operations import NOTHING, Form, Operation, filled_in
 from glmmkit.numerics.jit import inline
 
-_START = Operation(operations.array_draw_loop, bounds.start_within, "110000")
+_START = Operation(operations.array_draw_loop, bounds.start_within, "1100000")
 
 
 @dataclass(slots=True)
@@ -227,9 +227,9 @@ class Assembler:
         else:
             centre = plate.parameters.get(distribution.centre or "") or program.scratch((size,))
             vectors = [Operand(one.first, (size,)) for one in (plate.value, centre)]
-            whole = fixed(ONE if distribution.discrete else ZERO)
+            flags = [fixed(ONE if flag else ZERO) for flag in (distribution.discrete, plate.bounds)]
             operation = _START
-            records = program.records([*vectors, *plate.limits, fixed(SPREAD), whole])
+            records = program.records([*vectors, *plate.limits, fixed(SPREAD), *flags])
         parents = [*plate.parameters.values(), *plate.limits, *(plate.bounds or ())]
         edges = [e for one in parents for e in program.edges(one.cells, len(records), NOTHING)]
         first = plate.value.first
