@@ -64,7 +64,10 @@ def plot_curves(
         aims = {"bias": 0, "coverage": 0.95, "power": alpha, "type_i_error": alpha}
         if measure in aims:
             panel.axhline(aims[measure], color="0.5", linewidth=0.8, linestyle=":")
-        if measure in ("iterations", "seconds") and table[measure].min() > 0:
+        if (
+            measure in ("iterations", "seconds")
+            and 0 < 10 * table[measure].min() < table[measure].max()
+        ):
             panel.set_yscale("log")
         if panel is not axes[0]:
             panel.sharey(axes[0])

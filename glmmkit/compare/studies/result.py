@@ -76,25 +76,33 @@ class Study:
         return notes
 
     def _shown(self) -> list[pd.DataFrame]:
-        tables = []
-        for table, title in (self.table, "Estimates"), (self.effort, "Fits"):
-            shown = table.drop(columns=["scenario", "mean"], errors="ignore").dropna(
-                axis=1, how="all"
-            )
-            for name in shown.columns.intersection([*MEASURES, *_COSTS]):
-                places = "{:.3f}".format if name in MEASURES[2:] else lambda x: number(x, 3)
-                shown[name] = [
-                    "" if pd.isna(value) else f"{places(value)} ({error:.2g})"
-                    for value, error in zip(table[name], table[f"{name}_mcse"], strict=True)
-                ]
-            for name in self.scenarios.columns.intersection(shown.columns):
-                shown[name] = shown[name].map(str, na_action="ignore")
-            shown = shown.drop(columns=[f"{name}_mcse" for name in table], errors="ignore")
-            shown.attrs = {"title": f"{title} (Monte Carlo standard errors in brackets)"}
-            shown.attrs["left"] = self.scenarios.shape[1] + 1 + (table is self.table)
-            tables.append(shown)
-        tables[0].attrs["notes"] = [f"Tests are at the level {self.alpha:g}; intervals hold 95%."]
-        return tables
+        tests, errors = list(MEASURES[2:]), list(MEASURES[:2])
+        parts = {
+            f"Tests at the level {self.alpha:g}, and 95% intervals": (
+                self.table.dropna(subset=tests, how="all").drop(columns=[*errors, "used"])
+            ),
+            "Estimates": self.table.drop(columns=tests),
+            "Fits": self.effort,
+        }
+        return [self._in_words(title, table) for title, table in parts.items() if len(table)]
+
+    def _in_words(self, title: str, table: pd.DataFrame) -> pd.DataFrame:
+        hidden = ["scenario", "mean", *(f"{name}_mcse" for name in ("mean", *MEASURES, *_COSTS))]
+        shown = table.drop(columns=hidden, errors="ignore").dropna(axis=1, how="all")
+        for name in shown.columns.intersection([*MEASURES, *_COSTS]):
+            places = "{:.3f}".format if name in MEASURES[2:] else lambda x: number(x, 3)
+            shown[name] = [
+                "" if pd.isna(value) else f"{places(value)} ({error:.2g})"
+                for value, error in zip(table[name], table[f"{name}_mcse"], strict=True)
+            ]
+        variables = self.scenarios.columns.intersection(shown.columns)
+        for name in variables:
+            shown[name] = shown[name].map(str, na_action="ignore")
+        shown.attrs = {
+            "title": f"{title} (Monte Carlo standard errors in brackets)",
+            "left": len(variables) + 1 + ("parameter" in table),
+        }
+        return shown
 
     def summary(self) -> Text:
         return Text("\n\n".join(map(as_text, self._shown())))
