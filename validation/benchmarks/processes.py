@@ -79,7 +79,7 @@ def _set_up(contests: Contests) -> Iterator[Row]:
     folder = contests.workers.scratch
     for name, rows in ("few.R", 1000), ("data.R", 100_000):
         frame = synthetic.counts(rows)
-        values = {**frame, "g": frame.g + 1, "n": rows, "m": rows // 20}
+        values = {**frame, "g": frame.g + 1, "n": len(frame), "m": frame.g.max() + 1}
         (folder / name).write_text(values_text(values, "jags"))
     (folder / "model.bug").write_text(_POISSON)
     commands = 'model in "model.bug"\ndata in "data.R"\ncompile\ninitialize\nupdate 1\n'

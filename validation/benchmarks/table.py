@@ -81,7 +81,7 @@ def plot(rows: list[Row], path: Path) -> None:
     ratios = [row.ratio(row.ours) for row in rows]
     colours = ["C0" if row.verdict == "met" else "C1" for row in rows]
     axes.hlines(places, 1, ratios, colours, linewidth=1)
-    axes.scatter(ratios, places, c=colours, zorder=3, label="like for like (orange: short)")
+    axes.scatter(ratios, places, c=colours, zorder=3, label="like for like (blue meets its target)")
     defaults = [row.ratio(row.default) for row in rows]
     axes.plot(defaults, places, "o", color="0.4", fillstyle="none", label="default settings")
     axes.plot([row.target for row in rows], places, "k|", label="target")
