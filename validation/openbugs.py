@@ -23,6 +23,8 @@ import glmmkit as gk
 
 BOUND = 4.0  # 400 correct comparisons all stay within it 97.5% of the time
 HEAVY_TAIL = 20.0  # excess kurtosis
+# Rows that disagreed, where a long run of JAGS sided with glmmkit: see openbugs_in_jags.py.
+SETTLED = Path(__file__).parent / "reference" / "openbugs_in_jags.json"
 MOST_SWEEPS = 20_000  # of burn-in, and of draws in each chain
 
 
@@ -51,7 +53,8 @@ def check(name: str, entry: dict, folder: Path, options: argparse.Namespace) -> 
         seed=1,
         workers=1,
     )
-    table, nodes = posterior.table, entry["nodes"]
+    settled = json.loads(SETTLED.read_bytes()).get(name, {})
+    table, nodes = posterior.table, entry["nodes"] | settled
     scores = {node: z_score(posterior.draws[node], table.loc[node], nodes[node]) for node in nodes}
     worst = max(scores, key=lambda node: abs(scores[node]))
     widths = [

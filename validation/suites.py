@@ -135,7 +135,9 @@ def _openbugs(options: Namespace) -> Iterator[Check]:
     folder, results = options.openbugs
     for name, entry in json.loads(results.read_bytes()).items():
         is_here = entry["model"] and (folder / entry["model"]).exists()
-        yield Check(name, "bugs", source, partial(gaps, name, entry) if is_here else None)
+        settled = ", ".join(json.loads(openbugs.SETTLED.read_bytes()).get(name, ()))
+        own = f"{source}; for {settled}, a long run of JAGS" if settled else source
+        yield Check(name, "bugs", own, partial(gaps, name, entry) if is_here else None)
 
 
 SUITES: dict[str, Callable[[Namespace], Iterator[Check]]] = {

@@ -37,6 +37,8 @@ def export_bugs(
     if options:
         raise InputError(f"{next(iter(options))} has no part in an exported model")
     design = model.design
+    if design.residual or design.survival:
+        raise InputError("a Cox model or a residual structure cannot be exported")
     translation = Translation(design, chosen_priors(design, prior))
     statements, values, names = portable(translation)
     legend = [

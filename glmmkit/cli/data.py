@@ -7,9 +7,10 @@ from glmmkit.cli.options import Data, Reading
 
 
 def examples(as_json: AsJson = False) -> None:
-    """List the bundled data sets, each with a model to try."""
+    """List the bundled data sets and BUGS models, each with a command to try."""
     import json
 
+    from glmmkit.bayes.examples import BUGS_EXAMPLES
     from glmmkit.data.examples import EXAMPLES
 
     if as_json:
@@ -17,14 +18,13 @@ def examples(as_json: AsJson = False) -> None:
         return finish(json.dumps(listed, indent=2))
     entries = []
     for name, example in EXAMPLES.items():
-        options = [
-            f"--{key.replace('_', '-')} {shlex.quote(value)}"
-            for key, value in example.options.items()
-        ]
-        call = " ".join([f'glmmkit fit example:{name} "{example.formula}"', *options]).replace(
-            "'", '"'
-        )
+        words = ["glmmkit", "fit", f"example:{name}", example.formula]
+        for key, value in example.options.items():
+            words += [f"--{key.replace('_', '-')}", value]
+        call = shlex.join(words).replace("'", '"')  # the quotes that every shell knows
         entries.append(f"{name}: {example.description}\n  {example.credit}\n  {call}")
+    for name, (description, credit, _) in BUGS_EXAMPLES.items():
+        entries.append(f"{name}, in BUGS: {description}\n  {credit}\n  glmmkit bugs example:{name}")
     return finish("\n\n".join(entries))
 
 

@@ -3,7 +3,7 @@
 import os
 import sys
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from glmmkit.errors import InputError
 
@@ -11,6 +11,7 @@ FilePath = str | os.PathLike[str]
 
 MAX_FILE_BYTES = 4 * 2**30
 ENCODINGS = ["utf_8", "utf_16", "cp1252", "gb18030", "cp1251"]
+_MOST_MESS = 2.0  # tables are full of symbols, which the default limit would take for garbling
 
 
 def display_name(path: FilePath) -> str:
@@ -53,11 +54,18 @@ def read_stream(stream: IO[bytes], name: str) -> bytes:
     return b"".join(parts)
 
 
+def _rank(match: Any) -> tuple[bool, float, float, bool]:
+    """Other text is almost never valid UTF-8. A tie, as for a lone µg or °C, goes to Windows-1252."""
+    names = match.could_be_from_charset
+    return "utf_8" not in names, match.chaos, -match.coherence, "cp1252" not in names
+
+
 def encoding_of(raw: bytes, name: str) -> str:
     """Which of the usual encodings `raw` is in. `name` says where it came from."""
     from charset_normalizer import from_bytes
 
-    match = from_bytes(raw, cp_isolation=ENCODINGS).best()
+    matches = from_bytes(raw, cp_isolation=ENCODINGS, threshold=_MOST_MESS)
+    match = min(matches, key=_rank, default=None)
     if match is None:
         raise InputError(f"{name} is not text in a usual encoding; name it with --encoding")
     return match.encoding

@@ -20,13 +20,11 @@ class Covariates:
     """`predictors` are the fixed one and any for zero inflation; `offsets` go with them."""
 
     def __init__(self, model: Model) -> None:
-        self._memory, zi = model._memory, model._zi
-        self.predictors: list[Coded] = [model._fixed, zi] if zi else [model._fixed]
-        self.offsets = [model._specification.offsets] + (
-            [zi.coding.predictor.offsets] if zi else []
-        )
+        self._memory, zi = model.memory, model.coded_zi
+        self.predictors: list[Coded] = [model.coded_fixed, zi] if zi else [model.coded_fixed]
+        self.offsets = [model.specification.offsets] + ([zi.coding.predictor.offsets] if zi else [])
         self.absorbed = int(model.design.survival is not None)  # a Cox model has no intercept
-        self.response = model._specification.response
+        self.response = model.specification.response
         self.variables = [v for coded in self.predictors for v in coded.coding.predictor.variables]
         used = self.variables + [offset for offsets in self.offsets for offset in offsets]
         self._roles = {k: v for k, v in column_roles(used, ()).items() if not k.endswith("=")}

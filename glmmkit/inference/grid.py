@@ -20,8 +20,8 @@ from glmmkit.model.factors import Factor, level_label, level_position
 from glmmkit.model.formula.grammar import column_names
 from glmmkit.model.formula.terms import Variable
 from glmmkit.model.frame import Frame
-from glmmkit.model.layout import _matrix
 from glmmkit.model.model import Model
+from glmmkit.model.new_rows import coded_matrix
 
 MAX_MEANS, _MOST_POINTS = 2_000, 500_000
 
@@ -136,7 +136,7 @@ class Grid:
         rows, offset = np.ones((count, len(coding.names))), np.zeros(count)
         for _, parts, start, stop in coding.terms:
             frame = self._frame([coding.predictor.variables[part[0]] for part in parts], shift)
-            matrix = _matrix(frame, coding)[start:stop]
+            matrix = coded_matrix(frame, coding)[start:stop]
             rows[:, start:stop] = matrix.reshape(stop - start, count, -1).mean(axis=2).T
         for variable in self.covariates.offsets[which]:
             if _is_array(variable):

@@ -12,15 +12,15 @@ from glmmkit.inference.rows import fitted_rows
 from glmmkit.model.design import Design
 from glmmkit.model.estimates import Effects, Estimates, covariances_of
 from glmmkit.model.families import Family
-from glmmkit.model.layout import Layout
 from glmmkit.model.model import Model
+from glmmkit.model.new_rows import NewRows
 
 KINDS = {"group": "known group", "typical": "typical group", "population": "population average"}
 _NODES = np.linspace(-7.0, 7.0, 141)  # the trapezoid rule, which a normal weight makes spectral
 _WEIGHTS = special.softmax(-(_NODES**2) / 2)
 
 
-def rows_to_predict(model: Model, new_data: Any, kind: str, offset: Any, spread: bool) -> Layout:
+def rows_to_predict(model: Model, new_data: Any, kind: str, offset: Any, spread: bool) -> NewRows:
     """Unless `kind` is "group", every row is in a new group, and no group need be named.
 
     Without `spread`, the columns that the random effects multiply are not needed either.
@@ -46,14 +46,14 @@ def _with_any_groups(model: Model, new_data: Any) -> Any:
     from glmmkit.model.source import Source
 
     frame, fitted = pd.DataFrame(Source(new_data).data), pd.DataFrame(model.source.data)
-    names = [name for name, role in model._specification.roles.items() if role == "group"]
+    names = [name for name, role in model.specification.roles.items() if role == "group"]
     return frame.assign(
         **{name: fitted[name].iloc[model.rows[0]] for name in names if name in fitted}
     )
 
 
 def linear_predictors(
-    rows: Layout, coefficients: Floats, effects: Sequence[Effects] = ()
+    rows: NewRows, coefficients: Floats, effects: Sequence[Effects] = ()
 ) -> tuple[Floats, Floats | None]:
     """η, with the effects of the known groups, and ζ. Leading axes of the arguments are kept."""
     count = len(rows.fixed)
@@ -65,7 +65,7 @@ def linear_predictors(
     return eta, rows.zi_offset + coefficients[..., count : count + len(rows.zi)] @ rows.zi
 
 
-def spread_of(design: Design, rows: Layout, values: Floats) -> Floats:
+def spread_of(design: Design, rows: NewRows, values: Floats) -> Floats:
     """The variance of each row's η among the groups that it might be in, where those are new."""
     total = np.zeros(len(rows.offset))
     for (_, codes, z), covariance in zip(

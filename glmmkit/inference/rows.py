@@ -7,7 +7,7 @@ import numpy as np
 from glmmkit.arrays import Floats, Ints
 from glmmkit.errors import InputError
 from glmmkit.model.design import Columns, Design
-from glmmkit.model.layout import GroupLayout, Layout
+from glmmkit.model.new_rows import NewGroups, NewRows
 from glmmkit.numerics.orthogonal import orthogonalise
 
 
@@ -18,12 +18,12 @@ def refuse_cox(design: Design, feature: str) -> None:
         )
 
 
-def fitted_rows(design: Design) -> Layout:
+def fitted_rows(design: Design) -> NewRows:
     groups = tuple(
-        GroupLayout(g.name, g.codes.astype(np.int64), g.effects.matrix) for g in design.groupings
+        NewGroups(g.name, g.codes.astype(np.int64), g.effects.matrix) for g in design.groupings
     )
     every, zi = np.ones(len(design.y), dtype=bool), design.zi and design.zi.matrix
-    return Layout(design.fixed.matrix, design.offset, zi, design.zi_offset, groups, ~every, every)
+    return NewRows(design.fixed.matrix, design.offset, zi, design.zi_offset, groups, ~every, every)
 
 
 def rows_by_level(codes: Ints) -> list[Ints]:

@@ -21,8 +21,8 @@ from glmmkit.inference.rows import refuse_cox
 from glmmkit.inference.simulation import dispersion_of, finite_values, generator
 from glmmkit.model.design import Design
 from glmmkit.model.estimates import Effects, Estimates
-from glmmkit.model.layout import GroupLayout, Layout
 from glmmkit.model.model import Model
+from glmmkit.model.new_rows import NewGroups, NewRows
 
 _SIMULATED, _CHUNK = 4000, 250  # draws for each row, and rows at a time
 JointDraws = Callable[[], tuple[Floats, tuple[Effects, ...]]]
@@ -104,7 +104,7 @@ def _sizes(design: Design, size: Any, fitted: bool, observed: bool, count: int) 
 
 
 class _Predicted:
-    def __init__(self, design: Design, estimates: Estimates, rows: Layout, averaged: bool) -> None:
+    def __init__(self, design: Design, estimates: Estimates, rows: NewRows, averaged: bool) -> None:
         self.design, self.estimates, self.averaged = design, estimates, averaged
         self.rows = rows = _some(rows, slice(None))
         self.values = finite_values(estimates)
@@ -264,14 +264,14 @@ class _Predicted:
         return {"estimate": self.estimate, "se": se, "lower": limits[0], "upper": limits[1]}
 
 
-def _some(rows: Layout, some: slice) -> Layout:
+def _some(rows: NewRows, some: slice) -> NewRows:
     """These rows, with zeros for what is missing."""
 
     def taken(array: Any) -> Any:
         return None if array is None else np.nan_to_num(array[..., some])
 
-    groups = tuple(GroupLayout(name, taken(codes), taken(z)) for name, codes, z in rows.groupings)
-    return Layout(*map(taken, rows[:4]), groups, *map(taken, rows[5:]))  # type: ignore[call-arg]
+    groups = tuple(NewGroups(name, taken(codes), taken(z)) for name, codes, z in rows.groupings)
+    return NewRows(*map(taken, rows[:4]), groups, *map(taken, rows[5:]))  # type: ignore[call-arg]
 
 
 def _residual_variance(design: Design, values: Floats, size: Floats) -> Floats:

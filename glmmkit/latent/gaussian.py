@@ -82,14 +82,14 @@ def cross_products(design: Design, layout: Layout, restricted: bool) -> CrossPro
     xx, shift = np.zeros((p + 1, p + 1)), np.empty(p)
     weight, rows, _, log_weights, log_units = weighting_of(design)
     block = np.empty((p, min(len(weight), products.ROW_BLOCK)))
-    _read_rows(layout, basis, design.y - design.offset, weight, block, (zz, zx, xx, shift))
+    read_rows(layout, basis, design.y - design.offset, weight, block, (zz, zx, xx, shift))
     # Restricted likelihood depends on the units of X: these are the user's, as in lme4.
     constant = 0.5 * log_weights - restricted * log_units
     return CrossProducts(zz, zx, xx, shift, rows - restricted * p, restricted, constant)
 
 
 @kernel(allocates=False)
-def _read_rows(
+def read_rows(
     layout: Layout, x: Floats, y: Floats, weight: Floats, block: Floats, out: tuple[Floats, ...]
 ) -> None:
     zz, zx, xx, shift = out

@@ -108,14 +108,14 @@ class Objective(Protocol):
 
 def climb(objective: Objective, search: Search) -> Outcome:
     """Run the search to its end, leaving the objective at `search.point`."""
-    outcome, evaluations, judge = 0, 0, Bound(_judge, search)
+    outcome, evaluations, judge = 0, 0, Bound(judge_trial, search)
     while not outcome:
         value = objective.evaluate(search.trial, search.score)
         if not math.isnan(value):
             objective.inform(search.information)
         outcome = judge.run(value, objective.noise)
         if outcome == Outcome.OUTSIDE:
-            outcome = _launch(search, _confine(search))
+            outcome = launch_step(search, _confine(search))
         evaluations += 1
         progress.report("Fisher scoring", evaluations)
     if outcome == Outcome.STALLED and search.state["evaluated"][0]:
@@ -196,7 +196,7 @@ def predict_gain(search: Search) -> float:
 
 
 @kernel(allocates=False)
-def _launch(search: Search, gain: float) -> int:
+def launch_step(search: Search, gain: float) -> int:
     """End the search, or set the first trial along a new step that should gain this much."""
     state, point, step = search.state[0], search.point, search.step
     state.gain = gain
@@ -217,7 +217,7 @@ def _launch(search: Search, gain: float) -> int:
 
 
 @kernel(allocates=False)
-def _judge(search: Search, value: float, noise: float) -> int:
+def judge_trial(search: Search, value: float, noise: float) -> int:
     """Take the objective's `value` at `trial`, good to within `noise`: accept it, or go back."""
     state, point, step = search.state[0], search.point, search.step
     remembered = len(search.past_sizes)
@@ -247,4 +247,4 @@ def _judge(search: Search, value: float, noise: float) -> int:
     search.path[state.iterations, 0] = value
     dense.copy(point, search.path[state.iterations][1:])
     gain = propose(search, state.iterations if remembered else 0)
-    return Outcome.OUTSIDE.value if gain < 0 else _launch(search, gain)
+    return Outcome.OUTSIDE.value if gain < 0 else launch_step(search, gain)

@@ -14,7 +14,7 @@ from glmmkit.latent.mode import add_random_part
 from glmmkit.likelihood.laplace import Laplace
 from glmmkit.likelihood.reporting import coefficient_map, theta_of
 from glmmkit.model.design import Design
-from glmmkit.model.layout import GroupLayout
+from glmmkit.model.new_rows import NewGroups
 from glmmkit.numerics.cholesky import locate, solve_lower, solve_upper
 
 
@@ -33,7 +33,7 @@ class Conditional:
         add_random_part(self.laplace.latent, self.mode.u + u, out)
         return out
 
-    def errors(self, groups: Sequence[GroupLayout]) -> tuple[Floats, Floats]:
+    def errors(self, groups: Sequence[NewGroups]) -> tuple[Floats, Floats]:
         """Of each row's z'b over its known groups: its variance given the parameters, and its
         slope in the coefficients, (coefficients, rows)."""
         layout, z, codes = self.layout, [], []

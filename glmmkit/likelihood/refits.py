@@ -9,10 +9,10 @@ import numpy as np
 
 from glmmkit.arrays import Floats, Ints
 from glmmkit.latent import products
-from glmmkit.latent.gaussian import CrossProducts, GaussianWork, _read_rows, marginal, weighting_of
+from glmmkit.latent.gaussian import CrossProducts, GaussianWork, marginal, read_rows, weighting_of
 from glmmkit.latent.layout import Layout, unpack
 from glmmkit.likelihood import reporting
-from glmmkit.likelihood.ascent import Outcome, Search, _judge, _launch, begin
+from glmmkit.likelihood.ascent import Outcome, Search, begin, judge_trial, launch_step
 from glmmkit.likelihood.cone import confine, settle
 from glmmkit.likelihood.linear import Linear
 from glmmkit.likelihood.restarts import other_covariances
@@ -83,17 +83,19 @@ def _climb_each(
     for at in range(len(responses)):
         for j in range(p + 1):
             dense.fill(sums.xx[j], 0.0)
-        _read_rows(layout, x, responses[at], weight, block, (sums.zz, sums.zx, sums.xx, sums.shift))
+        read_rows(layout, x, responses[at], weight, block, (sums.zz, sums.zx, sums.xx, sums.shift))
         dense.fill(theta, 0.0)
         dense.add_multiple(sums.xx[p, p], start, theta)
         state.evaluated, state.iterations, outcome = False, 0, _TRY
         while outcome == _TRY:
             value = marginal(layout, sums, work, theta, search.score, search.information)
             if math.isnan(value) or not work.variance.moved[0]:
-                outcome = _judge(search, value, 1e-14 * (sums.xx[p, p] / theta[0] + abs(value)))
+                outcome = judge_trial(
+                    search, value, 1e-14 * (sums.xx[p, p] / theta[0] + abs(value))
+                )
             if outcome == _OUTSIDE:
                 gain = confine(search.cone, search.lower, theta, search.score, search.step)
-                outcome = _launch(search, gain)
+                outcome = launch_step(search, gain)
         if outcome != _CONVERGED:
             continue
         out = found[at]

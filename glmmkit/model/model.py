@@ -19,7 +19,7 @@ from glmmkit.model.formula.evaluation import BUILT_IN
 from glmmkit.model.formula.terms import has_dot
 from glmmkit.model.frame import Frame
 from glmmkit.model.known_variance import KNOWN_VARIANCE, read_precisions
-from glmmkit.model.layout import Layout, lay_out
+from glmmkit.model.new_rows import NewRows, lay_out
 from glmmkit.model.parameters import name_parameters
 from glmmkit.model.predictors import Coded, Coder, total_offset
 from glmmkit.model.residual import build_residual
@@ -96,7 +96,7 @@ class Model:
         drop_weightless(frame, spec.response, self.family, spec.weights, spec.frequencies)
         if frame.n < 2:
             raise InputError(_too_few_rows(frame))
-        self._specification, self._memory = spec, frame.memory
+        self.specification, self.memory = spec, frame.memory
         self._rows, self._missing = frame.rows, frame.missing
         self.response_name = spec.response.label
         self.n_obs, self.n_dropped = frame.n, frame.total - frame.n
@@ -106,7 +106,7 @@ class Model:
             raise InputError("the design does not fit in memory; use fewer terms or rows") from None
 
     def _response(self, frame: Frame, event: Any) -> Response:
-        spec = self._specification
+        spec = self.specification
         if spec.surv:
             y, self._counted = read_events(frame, spec.surv.status, event)
             return Response(y, None, spec.frequencies and frame.numbers(spec.frequencies), None)
@@ -118,7 +118,7 @@ class Model:
         return found
 
     def _build(self, frame: Frame, reference: Mapping[str, Any], event: Any, ties: str) -> Design:
-        spec, family = self._specification, self.family
+        spec, family = self.specification, self.family
         coder = Coder(frame, reference)
         y, size, frequency, self.event = self._response(frame, event)
         n = frame.n if frequency is None else frequency.sum()
@@ -129,14 +129,14 @@ class Model:
         if not survival:
             check_response(y, size, family, self.response_name, frame.row)
 
-        self._fixed = coder.columns(*coder.coding(spec.fixed))
-        self._zi = coder.columns(*coder.coding(spec.zi)) if spec.zi else None
+        self.coded_fixed = coder.columns(*coder.coding(spec.fixed))
+        self.coded_zi = coder.columns(*coder.coding(spec.zi)) if spec.zi else None
         built = [grouping_factors.build_grouping(coder, factor) for factor in spec.random]
         groupings = tuple([grouping for grouping, _ in built])
         self._groups = tuple([coding for _, coding in built])
         coder.check_reference()
         grouping_factors.check_distinct(groupings)
-        fixed, zi = self._fixed.columns, self._zi.columns if self._zi else None
+        fixed, zi = self.coded_fixed.columns, self.coded_zi.columns if self.coded_zi else None
         if survival:  # what is left of the basis is centred
             corner = fixed.triangle[1:, 1:].copy()
             fixed = Columns(fixed.names[1:], fixed.matrix[1:], fixed.basis[1:], corner)
@@ -171,7 +171,7 @@ class Model:
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds no column that the model does not read: others may identify patients."""
-        return self.__dict__ | {"source": self.source.narrowed(self._specification.roles)}
+        return self.__dict__ | {"source": self.source.narrowed(self.specification.roles)}
 
     def __repr__(self) -> str:
         return f"<Model {self.formula!r}, {self.family.name}, {self.n_obs} rows>"
@@ -184,7 +184,7 @@ class Model:
     @property
     def particulars(self) -> dict[str, str]:
         """What a summary should say of a residual structure, known variances or risk sets."""
-        design, spec, lines = self.design, self._specification, {}
+        design, spec, lines = self.design, self.specification, {}
         if design.residual:
             subjects = f"; {design.residual.subject.max() + 1:,} subjects"
             lines["Residual"] = f"{self.residual}{subjects * (design.residual.kind != 'diag')}"
@@ -201,7 +201,7 @@ class Model:
     @property
     def covariates(self) -> list[str]:
         """The table's columns that the fixed effects and offsets read."""
-        spec = self._specification
+        spec = self.specification
         read = column_roles([*spec.fixed.variables, *spec.offsets], ())
         return [
             name
@@ -212,13 +212,13 @@ class Model:
     @property
     def aliased(self) -> tuple[str, ...]:
         """The columns that were dropped because the earlier ones span them."""
-        inflated = self._zi.aliased if self._zi else ()
-        return self._fixed.aliased + tuple(f"zi~{name}" for name in inflated)
+        inflated = self.coded_zi.aliased if self.coded_zi else ()
+        return self.coded_fixed.aliased + tuple(f"zi~{name}" for name in inflated)
 
     @property
     def levels(self) -> dict[str, tuple[str, ...]]:
         """The levels of each factor among the predictors, its reference first."""
-        codings = [coded.coding for coded in (self._fixed, self._zi) if coded]
+        codings = [coded.coding for coded in (self.coded_fixed, self.coded_zi) if coded]
         return {
             variable.label: shape
             for coding in codings + [coding for group in self._groups for coding in group.codings]
@@ -232,7 +232,7 @@ class Model:
 
     @cached_property
     def terms(self) -> tuple[Term, ...]:
-        coding, aliasing = self._fixed.coding, self._fixed.aliasing
+        coding, aliasing = self.coded_fixed.coding, self.coded_fixed.aliasing
         kept = np.delete(np.arange(len(coding.names)), aliasing.positions if aliasing else [])
         terms = [Term(INTERCEPT, (), (0,))] if coding.predictor.intercept else []
         if self.design.survival:
@@ -256,14 +256,14 @@ class Model:
         """What was left out, and what may not mean what it seems to, in sentences."""
         notes = [
             f"As in R, {power} adds no power to the model; for that, write I({power})."
-            for power in self._specification.idle_powers
+            for power in self.specification.idle_powers
         ]
         if self._incomplete:
             counts = _listed([f"{name}: {count:,}" for name, count in self._missing.items()])
             notes.append(f"Dropped {_rows(self._incomplete)} with missing values ({counts}).")
         if weightless := self.n_dropped - self._incomplete:
             notes.append(f"Dropped {_rows(weightless)} with a weight, frequency or trials of zero.")
-        return notes + _aliasing_notes(self._fixed, "") + _aliasing_notes(self._zi, "zi~")
+        return notes + _aliasing_notes(self.coded_fixed, "") + _aliasing_notes(self.coded_zi, "zi~")
 
     def with_response(self, y: ArrayLike) -> "Model":
         """The same model for another response: one number for each fitted row, and for a binomial
@@ -304,13 +304,13 @@ class Model:
 
     def layout(
         self, new_data: Any, groups: bool = True, *, offset: ArrayLike | None = None
-    ) -> Layout:
+    ) -> NewRows:
         """The design's columns for `new_data`, with the fitted levels and transforms.
 
         Without `groups`, the columns of the random terms are neither needed nor laid out.
         `offset` is for a model whose offset was given as an array.
         """
-        spec = self._specification
+        spec = self.specification
         used = [*spec.fixed.variables, *spec.offsets]
         used += [*spec.zi.variables, *spec.zi.offsets] if spec.zi else []
         roles = column_roles(used, spec.random if groups else ())
@@ -321,8 +321,10 @@ class Model:
                 else "the model was given no array as its offset; put offsets in the new data"
             )
         arrays = {} if offset is None else {_OFFSET: offset}
-        frame = Frame(Source(new_data), roles, arrays, self._memory)
-        found = lay_out(frame, self._fixed, spec.offsets, self._zi, self._groups if groups else ())
+        frame = Frame(Source(new_data), roles, arrays, self.memory)
+        found = lay_out(
+            frame, self.coded_fixed, spec.offsets, self.coded_zi, self._groups if groups else ()
+        )
         return found._replace(fixed=found.fixed[1:]) if spec.surv else found
 
 

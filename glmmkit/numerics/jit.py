@@ -28,7 +28,7 @@ from platformdirs import user_cache_path
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE_PARENT = Path(__file__).parents[2]
-_OWN_IMPORT = re.compile(r"^from (glmmkit[\w.]*) import (\w+)?", re.MULTILINE)
+_OWN_IMPORT = re.compile(r"^from (glmmkit[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 _cache_setting = threading.RLock()
 
 
@@ -46,18 +46,20 @@ def _cache_root() -> Path:
 
 
 @cache
-def _source_hash(module: str) -> str:
+def source_hash(module: str) -> str:
     """A hash of a module and of all that it imports from glmmkit.
 
     numba looks only at a kernel's own file, so it would miss an edit to a callee elsewhere.
     """
-    path = _PACKAGE_PARENT.joinpath(*module.split(".")).with_suffix(".py")
+    stem = _PACKAGE_PARENT.joinpath(*module.split("."))
+    path = stem / "__init__.py" if stem.is_dir() else stem.with_suffix(".py")
     if not path.is_file():
         return ""
     source = path.read_text(encoding="utf-8")
     imported = [
-        _source_hash(parent) or _source_hash(f"{parent}.{name}")
-        for parent, name in _OWN_IMPORT.findall(source)
+        source_hash(f"{parent}.{name}") or source_hash(parent)
+        for parent, names in _OWN_IMPORT.findall(source)
+        for name in re.findall(r"\w+", names)
     ]
     return hashlib.sha256("".join([source, *imported]).encode()).hexdigest()[:16]
 
@@ -67,7 +69,7 @@ def _cached_for(module: str) -> Iterator[None]:
     """numba reads its cache folder when a function is decorated: give it ours for that moment."""
     with _cache_setting:
         theirs = numba.config.CACHE_DIR
-        numba.config.CACHE_DIR = str(_cache_root() / _source_hash(module))
+        numba.config.CACHE_DIR = str(_cache_root() / source_hash(module))
         try:
             yield
         finally:

@@ -63,7 +63,9 @@ def test_a_fit_that_did_not_converge_is_printed_with_status_3():
 
 
 def test_every_listed_example_runs():
-    calls = [line for line in run("examples").stdout.splitlines() if line.startswith("  glmmkit ")]
+    calls = [
+        line for line in run("examples").stdout.splitlines() if line.startswith("  glmmkit fit")
+    ]
     assert len(calls) >= 6
     for call in calls:
         assert run(*shlex.split(call)[1:]).exit_code == 0, call

@@ -135,3 +135,13 @@ def test_the_c_parser_agrees_with_the_careful_one(read, monkeypatch, delimiter, 
 def test_ids_survive_a_chunk_that_holds_only_digits(read):
     ids = ["p1"] * 1000 + ["007"] * 600_000
     assert read("id,y\n" + ",1\n".join(ids) + ",1\n")["id"].tolist() == ids
+
+
+@pytest.mark.parametrize(
+    ("label", "encoding"),
+    [("−2 to 0", "utf-8"), ("≥5 ±3 µg", "utf-8"), ("5 µg", "cp1252"), ("对照", "gbk")],
+)
+def test_a_few_symbols_are_not_taken_for_another_encoding(tmp_path, label, encoding):
+    path = tmp_path / "table.csv"
+    path.write_text(f"band,y\n{label},1\nother,2\n", encoding=encoding)
+    assert read_table(path).band.iloc[0] == label

@@ -11,7 +11,7 @@ from glmmkit.bayes.distributions.distribution import Distribution, Term
 from glmmkit.bayes.operations import NOTHING, Form, filled_in
 from glmmkit.model.families import Family
 from glmmkit.numerics.elementary import exp, log1p
-from glmmkit.numerics.jit import _source_hash, inline, pointer
+from glmmkit.numerics.jit import inline, pointer, source_hash
 from glmmkit.numerics.native import FLOATS, Pointer, stack
 
 Three = tuple[float, float, float]
@@ -82,7 +82,7 @@ def _rows(n: int, eta: Pointer, given: Pointer, value: Pointer, slope: Pointer) 
 
 def _for_family(template: Callable[..., Any], family: Family, inflated: bool) -> Callable[..., Any]:
     """The copy is cached with its family's module, under a name that changes with this one."""
-    name = f"{template.__name__}_{family.name}_{family.link}_{inflated}_{_source_hash(__name__)}"
+    name = f"{template.__name__}_{family.name}_{family.link}_{inflated}_{source_hash(__name__)}"
     names = {"slopes": family.slopes, "constant": family.constant, "INFLATED": inflated}
     if template is not _row:
         names["row"] = _row_of(family, inflated)

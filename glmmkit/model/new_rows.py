@@ -17,13 +17,13 @@ from glmmkit.model.predictors import Coded, total_offset
 _ESTIMABLE_TOLERANCE = 1e-10
 
 
-class GroupLayout(NamedTuple):
+class NewGroups(NamedTuple):
     name: str
     codes: Ints  # positions in the fitted levels; -1 for a new group
     effects: Floats
 
 
-class Layout(NamedTuple):
+class NewRows(NamedTuple):
     """Matrices are (columns, rows) with the design's columns, and NaN in a `missing` row.
 
     A row is not `estimable` if it is missing, or if its prediction would depend on which of the
@@ -34,7 +34,7 @@ class Layout(NamedTuple):
     offset: Floats
     zi: Floats | None
     zi_offset: Floats | None
-    groupings: tuple[GroupLayout, ...]
+    groupings: tuple[NewGroups, ...]
     missing: Bools
     estimable: Bools
 
@@ -51,7 +51,7 @@ def _fitted_levels(frame: Frame, variable: Variable, labels: tuple[str, ...]) ->
     return Factor(codes, np.array(labels, dtype=object))
 
 
-def _matrix(frame: Frame, coding: Coding) -> Floats:
+def coded_matrix(frame: Frame, coding: Coding) -> Floats:
     if not frame.n:
         return np.empty((len(coding.names), 0))
     values: list[Column] = []
@@ -67,7 +67,7 @@ def _matrix(frame: Frame, coding: Coding) -> Floats:
 
 def _kept_columns(frame: Frame, coded: Coded, estimable: Bools) -> Floats:
     """The design's columns. Clears `estimable` where a row breaks the fitted rows' aliasing."""
-    matrix = _matrix(frame, coded.coding)
+    matrix = coded_matrix(frame, coded.coding)
     if coded.aliasing is None:
         return matrix
     positions, combinations, sizes = coded.aliasing
@@ -83,7 +83,7 @@ def lay_out(
     offsets: tuple[Variable, ...],
     zi: Coded | None,
     groups: tuple[GroupCoding, ...],
-) -> Layout:
+) -> NewRows:
     def spread(values: np.ndarray, fill: float = np.nan) -> np.ndarray:
         """From the complete rows to all rows."""
         if frame.rows is None:
@@ -96,14 +96,14 @@ def lay_out(
     fixed_matrix = spread(_kept_columns(frame, fixed, estimable))
     zi_matrix = spread(_kept_columns(frame, zi, estimable)) if zi else None
     groupings = tuple(
-        GroupLayout(
+        NewGroups(
             group.factor.name,
             spread(group.codes(frame), -1),
-            spread(np.concatenate([_matrix(frame, coding) for coding in group.codings])),
+            spread(np.concatenate([coded_matrix(frame, coding) for coding in group.codings])),
         )
         for group in groups
     )
-    return Layout(
+    return NewRows(
         fixed_matrix,
         spread(total_offset(frame, offsets)),
         zi_matrix,
