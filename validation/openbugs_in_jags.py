@@ -2,7 +2,7 @@
 
     python -m validation.openbugs_in_jags EXAMPLES_FOLDER RESULTS.json Otrees sigmaC
 
-The figures go to reference/openbugs_in_jags.json, where `openbugs.py` takes them in place of that row.
+The figures go to reference/openbugs_in_jags.json, which `openbugs.py` puts in place of that row.
 """
 
 import argparse

@@ -30,7 +30,7 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     groups = {
         name: inspect.signature(parameter.annotation).parameters
         for name, parameter in parameters.items()
-        if is_dataclass(parameter.annotation)
+        if isinstance(parameter.annotation, type) and is_dataclass(parameter.annotation)
     }
 
     @wraps(function)

@@ -55,7 +55,7 @@ def read_stream(stream: IO[bytes], name: str) -> bytes:
 
 
 def _rank(match: Any) -> tuple[bool, float, float, bool]:
-    """Other text is almost never valid UTF-8. A tie, as for a lone µg or °C, goes to Windows-1252."""
+    """Other text is almost never valid UTF-8. A tie, as for a lone µg, goes to Windows-1252."""
     names = match.could_be_from_charset
     return "utf_8" not in names, match.chaos, -match.coherence, "cp1252" not in names
 

@@ -27,7 +27,7 @@ _FLOOR = 1e-10
 
 
 class VarianceWork(NamedTuple):
-    """Space for one fit. Vectors run over Ψ's free entries, after one place for an overall scale."""
+    """Space for one fit. Vectors run over an overall scale, then Ψ's free entries."""
 
     moved: Ints  # one value: above zero if `adjust_floors` asks for θ to be evaluated again
     first_floors: Floats  # no floor goes below these

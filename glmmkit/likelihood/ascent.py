@@ -1,7 +1,7 @@
 """Scoring with a line search: the one optimiser behind every `fisher` fit.
 
-An objective gives its value, its exact score and an information matrix. Convergence is judged by the
-log-likelihood that a step is predicted to gain, which no choice of units can change.
+An objective gives its value, its exact score and an information matrix. Convergence is judged by
+the log-likelihood that a step is predicted to gain, which no choice of units can change.
 """
 
 import math

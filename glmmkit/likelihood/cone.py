@@ -199,7 +199,7 @@ def confine(cone: Cone, lower: Floats, point: Floats, score: Floats, step: Float
 
 @kernel(allocates=False)
 def settle(cone: Cone, point: Floats, information: Floats) -> bool:
-    """Set negligible eigenvalues to exactly zero, and record the ranks, and say if any is not full."""
+    """Set negligible eigenvalues to exactly zero, record the ranks, and say if any fell."""
     start, singular, direction = cone.free, False, cone.vectors[0]
     for block, size in enumerate(cone.blocks):
         count = size * (size + 1) // 2

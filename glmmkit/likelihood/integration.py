@@ -190,7 +190,7 @@ def _by_refining(climber: Climber, laplace: Laplace, start: Floats) -> Maximum:
             return Maximum(laplace, summit, [note])
         better = climber.run(refined, search.point)
         if better.converged:
-            note = f"Laplace's approximation was refined: it is about {movement:.2g} standard errors off."
+            note = f"Laplace's approximation, {movement:.2g} standard errors off, was refined."
             return Maximum(refined, better, [note])
         summit = climber.run(laplace, search.point)
     note = "Laplace's approximation may be biased here, and could not be refined: use mcem."

@@ -30,7 +30,7 @@ def _few_levels(design: Design) -> tuple[bool, bool]:
 def other_covariances(
     design: Design, layout: Layout, on_boundary: bool, large: float
 ) -> list[Floats]:
-    """The entries of Ψ to start again from, where 1 is a moderate variance and `large` a large one."""
+    """The entries of Ψ to start again from, in units where 1 is a moderate variance."""
     few, dominated = _few_levels(design)
     if not (dominated or (few and on_boundary)):
         return []

@@ -101,7 +101,7 @@ def test_ctrl_c_ends_a_long_run_without_a_traceback():
         "--precision=1e-9",
     ]
 
-    def default_interrupt():  # a shell ignores the signal in the jobs that it puts in the background
+    def default_interrupt():  # a shell's background jobs ignore the signal
         signal.signal(signal.SIGINT, signal.SIG_DFL)
 
     with subprocess.Popen(

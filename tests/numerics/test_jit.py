@@ -6,7 +6,8 @@ def test_the_cache_key_follows_every_imported_module(tmp_path, monkeypatch):
     package.mkdir(parents=True)
     sources = {
         "__init__": "",
-        "top": "from glmmkit.parts import first, second\nfrom glmmkit.parts.third import (\n    f,\n)\n",
+        "top": "from glmmkit.parts import first, second\n"
+        "from glmmkit.parts.third import (\n    f,\n)\n",
         "first": "",
         "second": "from glmmkit.parts.deep import g\n",
         "third": "",

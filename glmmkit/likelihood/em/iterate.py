@@ -36,7 +36,7 @@ def iterate(
 ) -> tuple[Floats, bool]:
     """The path of records, the last being the point last updated, and whether that is the optimum.
 
-    Extrapolation is SQUAREM (Varadhan and Roland 2008). Every use of the map counts as an iteration.
+    Extrapolation is SQUAREM (Varadhan and Roland 2008). Every use of the map is an iteration.
     It fails on a variance that creeps to zero, so a slow run also tries a bold cut in those of the
     coordinates `roots` that are falling.
     """

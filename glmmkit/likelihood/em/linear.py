@@ -26,7 +26,7 @@ from glmmkit.model.estimates import Estimates
 
 
 class _Expanded:
-    """The expanded EM map on x = (σ, the entries of σΛ), where any extrapolation is a valid model."""
+    """The expanded EM map on x = (σ, the entries of σΛ), where any point is a valid model."""
 
     def __init__(self, objective: Linear, search: Search) -> None:
         self.objective, self.search, layout = objective, search, objective.layout

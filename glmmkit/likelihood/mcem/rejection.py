@@ -21,7 +21,7 @@ _TANGENTS = np.array([-3.0, -1.7, -0.9, -0.25, 0.25, 0.9, 1.7, 3.0])[:, None]  #
 def _log_posterior(
     latent: Latent, u: Floats, table: Floats, values: Floats, slopes: Floats
 ) -> None:
-    """For each row of u, each group's log f(y | u) - u²/2, and its slope if there is room for it."""
+    """For each row of u, each group's log f(y | u) - u²/2, and its slope if given room."""
     layout, rows, _, mode = latent
     eta, group = mode.spare_rows, layout.codes[0]
     for draw in range(len(u)):
@@ -94,7 +94,7 @@ class Rejection:
         return draws[:count]
 
     def loglik(self, count: int) -> tuple[float, float]:
-        """With its Monte Carlo error: the hull's mass times the mean share of it that is accepted."""
+        """With its Monte Carlo error: the hull's mass times the share that is accepted."""
         mean, square = self._ratios / self._proposed
         variance = float((square / mean**2 - 1).sum()) / self._proposed
         return self._log_mass + float(np.log(mean).sum()) + variance / 2, variance**0.5
