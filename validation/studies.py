@@ -95,10 +95,8 @@ def main() -> None:
         study = gk.simulate(f"example:{name}", **running)
         fitting = study.effort.seconds @ study.effort.fits
         print(f"{fitting:.0f} CPU s in fits; {time.process_time() - began:.0f} in this process")
-        print(
-            text
-            := f"From {study.effort.fits.max():,} replicates a cell.\n\n{studies[name](study, running)}"
-        )
+        size = f"From {study.effort.fits.max():,} replicates a cell."
+        print(text := f"{size}\n\n{studies[name](study, running)}")
         replace_section(DOCS / "studies.md", name, text)
 
 
