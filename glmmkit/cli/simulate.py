@@ -44,7 +44,7 @@ def _client(address: str) -> Any:
     try:
         from distributed import Client
     except ImportError:
-        raise InputError("a Dask cluster needs: pip install 'glmmkit[dask]'") from None
+        raise InputError('a Dask cluster needs: pip install ".[dask]", in the clone') from None
     try:
         return Client(address)
     except (OSError, ValueError) as error:

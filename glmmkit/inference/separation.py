@@ -8,10 +8,11 @@ import numpy as np
 from scipy import special
 
 from glmmkit.arrays import Floats
+from glmmkit.errors import InputError
 from glmmkit.inference.rows import holding
 from glmmkit.methods import Settings, estimate
 from glmmkit.model.design import Design
-from glmmkit.model.estimates import Estimates
+from glmmkit.model.estimates import Estimates, Status
 from glmmkit.model.model import Model
 
 _STRIDES = 8  # which reach 70 on the scale of the link: a coefficient free that far has no limit
@@ -23,7 +24,16 @@ def held_deviance(
 ) -> Callable[[float], float]:
     """The profile deviance of a coefficient, by refits in which it is an offset."""
     settings = Settings(reml=False, quadrature=settings.quadrature)
-    return lambda at: 2 * (top - estimate(holding(design, position, at), "fisher", settings).loglik)
+
+    def deviance(at: float) -> float:
+        """NaN where the model cannot be fitted, as far out it may not."""
+        try:
+            held = estimate(holding(design, position, at), "fisher", settings)
+        except InputError:
+            return math.nan
+        return math.nan if held.status == Status.NOT_CONVERGED else 2 * (top - held.loglik)
+
+    return deviance
 
 
 def unbounded_columns(
@@ -36,16 +46,23 @@ def unbounded_columns(
 
     columns = {name: np.full(len(design.parameters), np.nan) for name in ("lower", "upper", "p")}
     matrix = [*design.fixed.matrix, *(design.zi.matrix if design.zi else ())]
-    cutoff = float(special.chdtri(1, 2 * tail))
+    cutoff, top = float(special.chdtri(1, 2 * tail)), estimates.loglik
+    if sum(len(grouping.effects.names) for grouping in design.groupings) > 2:
+        # Held far out, a coefficient drives variances up, and dozens of refits on a grid of three
+        # dimensions would take minutes.
+        settings = Settings(quadrature=1)
+        top = estimate(design, "fisher", settings).loglik
     for position in np.flatnonzero(estimates.unbounded).tolist():
-        deviance = held_deviance(design, position, estimates.loglik, settings)
+        deviance = held_deviance(design, position, top, settings)
         stand_in, at_zero = estimates.coefficients[position], max(deviance(0.0), 0.0)
         # The deviance falls in the direction of `unit`.
         unit = math.copysign(1 / np.abs(matrix[position]).max(), stand_in)
         stride, more = (unit, 40) if at_zero > cutoff else (-unit, _STRIDES)
         limit = crossing(deviance, 0.0, at_zero, stride, cutoff, strides=more)
         columns["p"][position] = special.chdtrc(1, at_zero)
-        columns["lower"][position], columns["upper"][position] = sorted([limit, unit * math.inf])
+        columns["lower"][position], columns["upper"][position] = (
+            (limit, math.inf) if unit > 0 else (-math.inf, limit)
+        )
     return columns
 
 

@@ -1,6 +1,6 @@
 """The searches that make up one fit, and what is tried when one is slow or its end in doubt."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -78,8 +78,14 @@ class Climber:
             summit = self.search(objective, point, _PATIENCE)
         return summit
 
-    def best_of(self, objective: Objective, summit: Summit, starts: Iterable[Floats]) -> Summit:
-        """Climb again from each start. Only a climb that ends higher joins the path."""
+    def best_of(
+        self,
+        objective: Objective,
+        summit: Summit,
+        starts: Iterable[Floats],
+        is_valid: Callable[[], bool] = lambda: True,
+    ) -> Summit:
+        """Climb again from each start. Only a climb that ends higher, and valid, joins the path."""
         best = summit
         for start in starts:
             other = Climber(self.blocks, self.iteration, self._secants)
@@ -87,8 +93,10 @@ class Climber:
             if not rival.converged and rival.value > -np.inf:
                 rival = other.run(objective, rival.search.point)
             if rival.value > best.value + STUCK_GAIN:
-                best = other.run(objective, rival.search.point)
-                self._paths.append(other.path)
+                rival = other.run(objective, rival.search.point)
+                if is_valid():
+                    best = rival
+                    self._paths.append(other.path)
         objective.evaluate(best.search.trial, best.search.score)
         objective.inform(best.search.information)
         return best

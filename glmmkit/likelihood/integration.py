@@ -39,7 +39,7 @@ def cone_blocks(laplace: Laplace) -> Ints:
     return np.append(1, blocks) if dispersion and dispersion.may_vanish else blocks
 
 
-def starting_point(laplace: Laplace, inflation: float = -1.0) -> Floats:
+def starting_point(laplace: Laplace, inflation: float = -1.0, dispersion: float = 0.5) -> Floats:
     """Least squares on the link of the data, with moderate inflation, dispersion and variances."""
     design, layout = laplace.design, laplace.latent.layout
     eta = design.family.start(design.y, design.size) - design.offset
@@ -51,7 +51,7 @@ def starting_point(laplace: Laplace, inflation: float = -1.0) -> Floats:
         parts.append(np.log([max(squares, 1e-20)]))
         variance *= min(squares / design.size.mean(), link_unit(design) ** 2)
     elif design.family.dispersion:
-        parts.append(np.array([0.5]))
+        parts.append(np.array([dispersion]))
     return np.concatenate([*parts, variance / max(len(layout.z), 1) * identity_entries(layout)])
 
 
@@ -100,7 +100,9 @@ def other_starts(laplace: Laplace, on_boundary: bool) -> list[Floats]:
         starts = [np.append(before, entries) for entries in starts]
     if design.zi is not None and (starts or find_runaway(laplace.latent)):
         # Excess zeros, overdispersion and random effects can each explain the same zeros.
-        starts += [starting_point(laplace, inflation) for inflation in (-4.0, 1.0)]
+        starts += [starting_point(laplace, *other) for other in ((-4.0, 0.5), (1.0, 0.1))]
+    if starts and design.family.dispersion and design.family.dispersion.may_vanish:
+        starts.append(starting_point(laplace, -4.0, 10.0))
     return starts
 
 

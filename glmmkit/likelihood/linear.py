@@ -76,6 +76,15 @@ class Linear:
             self.noise = 1e-14 * (self._squares / self._theta.item(0) + abs(value))
         return value
 
+    @property
+    def interpolates(self) -> bool:
+        """Whether σ² has collapsed at the last θ.
+
+        If X and Z together span the rows, the likelihood has a spike of unlimited height at σ² = 0.
+        That is no estimate; the maximum that users want is the one away from it.
+        """
+        return bool(self._theta[0] < 1e-11 * self._squares / len(self.design.y))
+
     def inform(self, out: Floats) -> None:
         out[:] = self._information[self._first :, self._first :]
 
@@ -142,12 +151,16 @@ def linear_objective(design: Design, reml: bool) -> "Linear | Structured":
     return (KnownVariance if design.known_variance else Linear)(design, reml)
 
 
+def interpolates(objective: "Linear | Structured") -> bool:
+    return isinstance(objective, Linear) and objective.interpolates
+
+
 def fit_linear(design: Design, reml: bool, iteration: Iteration) -> Estimates:
     objective = linear_objective(design, reml)
     climber = Climber(objective.blocks, iteration)
     summit = climber.run(objective, objective.start())
     if iteration.accelerate and (starts := objective.other_starts(summit.search)):
-        summit = climber.best_of(objective, summit, starts)
+        summit = climber.best_of(objective, summit, starts, lambda: not interpolates(objective))
     information = "expected" if len(design.groupings) < 2 or design.residual else "average"
     description = f"Fisher scoring on the {information} information"
     return linear_estimates(objective, summit.search, climber.path, summit.converged, description)
@@ -218,6 +231,7 @@ def linear_estimates(
     description: str,
 ) -> Estimates:
     """The record of a fit that ended at `search.trial`, where the objective was last evaluated."""
+    converged &= not interpolates(objective)
     design, optimum = objective.design, _Optimum(objective, search)
     to_user = reporting.coefficient_map(design)
     axes = optimum.axes @ to_user.T

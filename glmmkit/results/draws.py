@@ -134,7 +134,7 @@ class Draws(dict[str, Floats]):
         try:
             import xarray
         except ImportError:
-            raise InputError("this needs xarray: pip install 'glmmkit[arviz]'") from None
+            raise InputError("this needs xarray: pip install xarray") from None
 
         def dataset(arrays: Mapping[str, Floats]) -> Any:
             labelled = {}

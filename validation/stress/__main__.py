@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 import pandas as pd
+from joblib import Parallel, delayed
 
 from validation.stress.judge import judge
 from validation.stress.problems import make_problem
@@ -37,14 +38,18 @@ def _run_peers(rscript):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--problems", type=int, default=PROBLEMS)
-    parser.add_argument("--no-mcem", action="store_true", help="leave out the slowest method")
+    parser.add_argument(
+        "--mcem", type=int, default=PROBLEMS, help="how many get the slowest method"
+    )
     parser.add_argument("--peers", metavar="RSCRIPT", help="regenerate the peers' estimates")
     arguments = parser.parse_args()
     if arguments.peers:
         return _run_peers(arguments.peers)
     verdicts = []
-    for seed, peer in enumerate(peer_estimates()[: arguments.problems]):
-        for verdict in judge(seed, peer, mcem=not arguments.no_mcem):
+    problems = enumerate(peer_estimates()[: arguments.problems])
+    jobs = (delayed(judge)(seed, peer, mcem=seed < arguments.mcem) for seed, peer in problems)
+    for found in Parallel(n_jobs=-1, return_as="generator")(jobs):
+        for verdict in found:
             verdicts.append({**verdict._asdict(), "short": verdict.is_short})
             if verdict.is_short or verdict.status in ("crashed", "not_converged"):
                 print(verdict, flush=True)

@@ -73,7 +73,8 @@ class _Yardstick:
 
     def at(self, theta):
         value = self.objective.evaluate(theta, np.empty(len(theta)))
-        return value if math.isfinite(value) else -math.inf
+        on_spike = self.is_linear and self.objective.interpolates
+        return value if math.isfinite(value) and not on_spike else -math.inf
 
     def of(self, values, coefficients=()):
         return self.at(self._theta(values, coefficients))

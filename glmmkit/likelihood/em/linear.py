@@ -105,7 +105,7 @@ def fit_linear_em(design: Design, reml: bool, iteration: Iteration) -> Estimates
     if starts := objective.other_starts(search):
         for start in starts:
             other, arrived = expanded.run(start, iteration)
-            if other[-1, 0] > path[-1, 0] + 1e-5:
+            if other[-1, 0] > path[-1, 0] + 1e-5 and not objective.interpolates:
                 path, converged = np.concatenate([path, other]), arrived
         search.trial[:] = path[-1, 1:]
         objective.evaluate(search.trial, search.score)

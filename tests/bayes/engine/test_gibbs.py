@@ -13,24 +13,9 @@ from glmmkit.data.examples import load_example
 from glmmkit.errors import InputError
 from glmmkit.model.model import Model
 from tests.bayes.engine.support import assert_follows
+from validation.suites import JAGS_MODELS as MODELS
 
 JAGS = json.loads((Path(__file__).parents[3] / "validation/jags/formulas.json").read_text())
-MODELS = {
-    "sleepstudy": ("Reaction ~ Days + (Days | Subject)", {}),
-    "dyestuff": ("Yield ~ 1 + (1 | Batch)", {}),
-    "penicillin": ("diameter ~ 1 + (1 | plate) + (1 | sample)", {}),
-    "cbpp": (
-        "cbind(incidence, size - incidence) ~ factor(period) + (1 | herd)",
-        {"family": "binomial"},
-    ),
-    "seeds": ("cbind(r, n - r) ~ x1 * x2 + (1 | plate)", {"family": "binomial"}),
-    "epil": (
-        "y ~ lbase * trt + lage + V4 + (1 | subject) + (1 | subject:period)",
-        {"family": "poisson"},
-    ),
-    "salamanders": ("count ~ cover + (1 | site)", {"family": "negbin"}),
-    "biochemists": ("art ~ kid5 + ment", {"family": "poisson", "zi": "~ ment"}),
-}
 
 
 def fitted(formula, frame, draws=3000, prior=None, sampler="auto", **options):
