@@ -1,6 +1,7 @@
 """Choosing how to integrate over the random effects, and maximising what results."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from glmmkit.likelihood.ascent import Objective, Search, begin, predict_gain
 from glmmkit.likelihood.climber import Climber, Summit
 from glmmkit.likelihood.cone import settle
 from glmmkit.likelihood.laplace import Laplace
+from glmmkit.likelihood.options import Iteration
 from glmmkit.likelihood.propagation import Propagation
 from glmmkit.likelihood.quadrature import Quadrature
 from glmmkit.likelihood.restarts import other_covariances
@@ -43,7 +45,10 @@ def starting_point(laplace: Laplace, inflation: float = -1.0, dispersion: float 
     """Least squares on the link of the data, with moderate inflation, dispersion and variances."""
     design, layout = laplace.design, laplace.latent.layout
     eta = design.family.start(design.y, design.size) - design.offset
-    parts, variance = [design.fixed.basis @ eta / len(eta)], 0.5
+    variance = 0.5
+    if inflation > 0:  # the zeros are then mostly excess ones, and say nothing of the counts
+        eta, variance = np.where(design.y > 0, eta, eta[design.y > 0].mean()), 0.01
+    parts = [design.fixed.basis @ eta / len(eta)]
     if design.zi is not None:
         parts.append(design.zi.basis @ (inflation - laplace.latent.predictors.zi_offset) / len(eta))
     if laplace.latent.predictors.log_phi:
@@ -101,6 +106,11 @@ def other_starts(laplace: Laplace, on_boundary: bool) -> list[Floats]:
     if design.zi is not None and (starts or find_runaway(laplace.latent)):
         # Excess zeros, overdispersion and random effects can each explain the same zeros.
         starts += [starting_point(laplace, *other) for other in ((-4.0, 0.5), (1.0, 0.1))]
+        if design.groupings:
+            plain = Laplace(replace(design, groupings=(), derived={}))
+            climber = Climber(cone_blocks(plain), Iteration(), secants=False)
+            without = climber.run(plain, starting_point(plain, 1.0, 0.1)).search.point
+            starts.append(np.append(without, 1e-4 * identity_entries(layout)))
     if starts and design.family.dispersion and design.family.dispersion.may_vanish:
         starts.append(starting_point(laplace, -4.0, 10.0))
     return starts

@@ -55,12 +55,12 @@ def bounded_directions(parameters: int, runaway: Runaway | None) -> Floats:
     return np.concatenate([coefficients, np.eye(parameters)[count:]])
 
 
-def effects_separate(latent: Latent) -> bool:
+def effects_separate(latent: Latent, huge: float = _HUGE_SD) -> bool:
     """Whether a variance is on its way to infinity: it is huge, and every row is all but certain.
 
     That happens when, within each group, the covariates predict a discrete response perfectly.
     """
     mode = latent.mode
-    if latent.predictors.log_phi or not np.abs(mode.root).max(initial=0.0) > _HUGE_SD:
+    if latent.predictors.log_phi or not np.abs(mode.root).max(initial=0.0) > huge:
         return False
     return bool((mode.slopes[VALUE] + mode.constant_terms[0]).min() > -math.log(2))

@@ -115,5 +115,7 @@ def judge(seed, peer=None, mcem=True):
         if method == "mcem":  # four of its own errors in every direction
             relative = (fit.table.mc_error / fit.table.se).fillna(0).max()
             allowed += 0.5 * len(fit.table) * (4 * relative) ** 2
+            if not (yardstick.is_linear or isinstance(yardstick.objective, Quadrature)):
+                allowed = math.inf  # an approximate objective cannot judge an exact method
         verdicts.append(Verdict(seed, method, fit.status, best - reached[method], allowed))
     return verdicts

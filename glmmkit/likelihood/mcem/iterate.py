@@ -176,7 +176,8 @@ def _climb(
             moved, before = 0.5 * signs * moved, signs * before
             continue
         path.append(np.append(path[-1][0] + gain, chart.theta(omega)))
-        if effects_separate(run.laplace.latent):
+        # The wider the posterior the noisier the draws, so this cannot follow a variance as far.
+        if effects_separate(run.laplace.latent, 25.0 if count < MAX_DRAWS else 5.0):
             stopped = np.array(path[1:])
             stopped[:, 0] = math.nan
             return _described(
