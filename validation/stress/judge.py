@@ -73,6 +73,14 @@ class _Yardstick:
 
     def at(self, theta):
         value = self.objective.evaluate(theta, np.empty(len(theta)))
+        if isinstance(self.objective, Quadrature):
+            # Laplace's summits can lie where the curvature vanishes and the nodes fly apart. So a
+            # value is believed only if a second rule bears it out.
+            counts = self.objective.counts
+            self.objective.use([count - 4 for count in counts])
+            second = self.objective.evaluate(theta, np.empty(len(theta)))
+            self.objective.use(counts)
+            value = value if abs(second - value) < 0.01 else math.nan
         on_spike = self.is_linear and self.objective.interpolates
         return value if math.isfinite(value) and not on_spike else -math.inf
 
@@ -107,8 +115,8 @@ def judge(seed, peer=None, mcem=True):
         rivals = list(map(yardstick.at, yardstick.summits))
         if peer and len(peer) == len(model.design.parameters):
             rivals.append(yardstick.of(peer))
-    if yardstick.is_linear:  # a zero σ is a limit, where the likelihood cannot be evaluated
-        reached = {m: fits[m].loglik if v == -math.inf else v for m, v in reached.items()}
+    # Where the yardstick cannot be read, as at a zero σ, a fit's own value stands.
+    reached = {m: fits[m].loglik if v == -math.inf else v for m, v in reached.items()}
     best, verdicts = max(*reached.values(), *rivals), []
     for method, fit in fits.items():
         allowed = ALLOWED_SHORTFALL
