@@ -78,7 +78,7 @@ class Marginal:
         rows, pattern = np.unique(rows, axis=0, return_inverse=True)
         self.x, self.w, self.z, rest = np.split(rows, np.cumsum([len(p) for p in parts]), axis=1)
         self.y, self.size, self.offset, self.zi_offset = rest.T[:, :, None, None]
-        self.counts: Any = sparse.csr_array((design.frequency, (self.inner.codes, pattern)))
+        self.counts: Any = sparse.csr_array((design.frequency, (self.inner.codes, pattern.ravel())))
         self.parent = np.arange(len(self.inner.levels))
         if outer:
             self.parent[self.inner.codes] = outer[0].codes

@@ -1,5 +1,7 @@
 """The `glmmkit` command, and the table of its subcommands."""
 
+import atexit
+import gc
 import io
 import sys
 from typing import Annotated
@@ -44,6 +46,9 @@ def _start(
 
 
 def main() -> None:
+    # Imports make many objects and no garbage, and none is worth finding at exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label may not fit the console's code page
         sys.stdout.reconfigure(errors="backslashreplace")
     app()

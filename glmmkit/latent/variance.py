@@ -20,6 +20,7 @@ from glmmkit.numerics.jit import inline, subroutine
 # With several groupings, this share of the levels' own expected information keeps the average
 # information positive definite when there are few levels.
 _EXPECTED_SHARE = 0.05
+_KEPT_SHARE = 1e-9
 # The score for Ψ is found through Λ⁻¹, so Ψ is kept above a floor: this share of the sampling
 # variance of a level's effect. The likelihood cannot see it, yet it leaves M six digits, and that
 # lets a fit on the boundary ask whether moving inward would help.
@@ -167,6 +168,10 @@ def relative_information(
             total = 0.0
             if layout.grouping[a] == layout.grouping[c]:
                 total = m * n * _levels_share(work.learnt, a, b, c, d)
+            if other == k and len(loadings):
+                # Fixed effects may absorb a grouping whole, leaving a score and an information that
+                # are both rounding. This trace of what they took keeps their ratio near zero.
+                total += _KEPT_SHARE * m * n * _levels_share(work.absorbed, a, b, c, d)
             if one_grouping and len(loadings):
                 total -= m * n * _levels_share(work.absorbed, a, b, c, d)
                 for i in range(len(loadings)):

@@ -94,7 +94,8 @@ class Climber:
                 rival = other.run(objective, rival.search.point)
             if rival.value > best.value + STUCK_GAIN:
                 rival = other.run(objective, rival.search.point)
-                if is_valid():
+                # A climb that stalls may be high by rounding alone, far out along a flat ridge.
+                if is_valid() and (rival.converged or not best.converged):
                     best = rival
                     self._paths.append(other.path)
         objective.evaluate(best.search.trial, best.search.score)

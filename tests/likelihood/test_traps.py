@@ -137,3 +137,11 @@ def test_a_covariance_that_the_data_cannot_tell_has_no_standard_error(unbalanced
     assert fit.table.se.isna()["sd(arm|g)"]
     assert fit.bse.notna().all()
     assert "do not determine" in " ".join(fit.notes)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_grouping_that_the_fixed_effects_absorb_does_not_upset_the_rest(seed):
+    data = gk.load_example("sleepstudy").sample(frac=0.8, random_state=seed)
+    plain = gk.fit("Reaction ~ factor(Subject) + (1 | Days)", data)
+    fit = gk.fit("Reaction ~ factor(Subject) + (1 | Subject) + (1 | Days)", data)
+    assert (fit.status, fit.loglik) == ("boundary", pytest.approx(plain.loglik, abs=1e-6))
