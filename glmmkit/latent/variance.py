@@ -168,15 +168,15 @@ def relative_information(
             total = 0.0
             if layout.grouping[a] == layout.grouping[c]:
                 total = m * n * _levels_share(work.learnt, a, b, c, d)
-            if other == k and len(loadings):
-                # Fixed effects may absorb a grouping whole, leaving a score and an information that
-                # are both rounding. This trace of what they took keeps their ratio near zero.
-                total += _KEPT_SHARE * m * n * _levels_share(work.absorbed, a, b, c, d)
             if one_grouping and len(loadings):
                 total -= m * n * _levels_share(work.absorbed, a, b, c, d)
                 for i in range(len(loadings)):
                     for j in range(len(loadings)):
                         total += parts[k, i, j] * (parts[other, i, j] + parts[other, j, i])
+            if other == k and len(loadings):
+                # Fixed effects may absorb a grouping whole, leaving a score and an information that
+                # are both rounding. This trace of what they took keeps their ratio near zero.
+                total = max(total, _KEPT_SHARE * m * n * _levels_share(work.absorbed, a, b, c, d))
             out[k + 1, other + 1] = out[other + 1, k + 1] = share * total
     if not one_grouping:
         _add_average_information(layout, factor, loadings, u, work)
