@@ -55,7 +55,8 @@ def main(arguments: list[str] | None = None) -> int:
         print(f"{name}: {said}", *misses, sep="\n", flush=True)
         if rows:  # a suite that could not run keeps its last table
             replace_section(options.markdown, name, f"{said}\n\n{markdown_table(rows)}")
-        sections.append(Section(name, [said, *[pd.DataFrame(rows)] * bool(rows)]))
+        table = pd.DataFrame([{"Verdict": row["Verdict"]} | row for row in rows])  # never cut off
+        sections.append(Section(name, [said, *[table] * bool(rows)]))
         missed += len(misses)
     sections.append(Section("Record", [provenance("python -m validation")]))
     options.html.parent.mkdir(exist_ok=True)
