@@ -13,6 +13,7 @@ import pandas as pd
 
 from glmmkit.arrays import Floats, Indices, Ints
 from glmmkit.model.design import Design
+from glmmkit.model.groups import determines
 from glmmkit.numerics import cholesky
 from glmmkit.numerics.cholesky import Pattern
 from glmmkit.numerics.jit import inline
@@ -93,22 +94,16 @@ def _cells(codes: Indices) -> tuple[Indices, Ints]:
     rows = codes.shape[1]
     cell = codes[0].astype(np.int64) if len(codes) else np.zeros(rows, np.int64)
     for coarser in codes[1:]:
-        if not _determines(cell, coarser):
+        if not determines(cell, coarser):
             cell = pd.factorize(cell * (int(coarser.max()) + 1) + coarser)[0]
     example_rows = np.empty(cell.max() + 1, np.int64)
     example_rows[cell] = np.arange(rows)
     return cell.astype(np.uint32), example_rows
 
 
-def _determines(finer: Ints | Indices, coarser: Indices) -> bool:
-    parent = np.empty(finer.max() + 1, np.uint32)
-    parent[finer] = coarser
-    return bool((parent[finer] == coarser).all())
-
-
 def is_nested(layout: Layout) -> bool:
     """Whether each grouping lies within the next, so that the effects form a forest."""
-    return all(map(_determines, layout.codes[:-1], layout.codes[1:]))
+    return all(map(determines, layout.codes[:-1], layout.codes[1:]))
 
 
 def positions(layout: Layout) -> Ints:

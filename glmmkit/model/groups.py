@@ -161,13 +161,15 @@ def build_grouping(coder: Coder, factor: RandomFactor) -> tuple[Grouping, GroupC
     return grouping, GroupCoding(factor, coding.levels, coding.cells, codings)
 
 
+def determines(finer: Ints | Indices, coarser: Indices) -> bool:
+    """Whether each code in `finer` occurs with just one code in `coarser`."""
+    parent = np.empty(finer.max() + 1, np.uint32)
+    parent[finer] = coarser
+    return bool((parent[finer] == coarser).all())
+
+
 def is_nested(inner: Grouping, outer: Grouping) -> bool:
-    """Whether each level of `inner` occurs with just one level of `outer`."""
-    if len(inner.levels) < len(outer.levels):
-        return False
-    within = np.empty(len(inner.levels), np.uint32)
-    within[inner.codes] = outer.codes
-    return bool(np.array_equal(within[inner.codes], outer.codes))
+    return len(inner.levels) >= len(outer.levels) and determines(inner.codes, outer.codes)
 
 
 def check_distinct(groupings: tuple[Grouping, ...]) -> None:
